@@ -1,0 +1,117 @@
+"""What a careful researcher would write without this project."""
+
+import numpy as np
+import torch
+import torch_struct
+from scipy.special import log_ndtr
+
+A, B, EOS, SOS, PAD, MASK = range(6)
+
+
+def allowed_tokens(canvas, vocab):
+    """(batch, slot, vocab): 1 where the canvas leaves the token possible."""
+    allowed = torch.eye(vocab, dtype=torch.float64)
+    allowed[MASK] = 1
+    return allowed[canvas]
+
+
+class TorchForwardBackward:
+    """Batched forward-backward on the automaton of L1 canvases: one matrix product a slot and direction.
+
+    Counts at length 128 fit in float64, so it needs no logarithms and no rescaling.
+    """
+
+    def __init__(self):
+        before, first, even, odd, ended = range(5)
+        moves = [
+            (before, SOS, first),
+            (first, B, even),
+            (even, A, odd),
+            (even, B, even),
+            (odd, A, even),
+            (odd, B, odd),
+            (even, EOS, ended),
+            (ended, PAD, ended),
+        ]
+        source, self.token, target = torch.tensor(moves).T
+        states = torch.eye(5, dtype=torch.float64)
+        self.source, self.target = source, target
+        self.into_source, self.into_target = states[:, source].contiguous(), states[:, target].contiguous()
+        self.into_token = torch.eye(6, dtype=torch.float64)[self.token]
+        self.start, self.end = states[:, [before]], states[:, [ended]]
+        # Steps go from move to move, which saves a product in each direction.
+        self.follows = (source[:, None] == target[None, :]).double()
+
+    @torch.inference_mode()
+    def __call__(self, canvas):
+        tokens = torch.from_numpy(canvas).T.contiguous()[:, None, :]
+        allowed = ((tokens == self.token[:, None]) | (tokens == MASK)).double()
+        forward, backward = torch.empty_like(allowed), torch.empty_like(allowed)
+        forwards, backwards, allows = forward.unbind(), backward.unbind(), allowed.unbind()
+        precedes = self.follows.T.contiguous()
+        torch.mul(self.start[self.source], allows[0], out=forwards[0])
+        for slot in range(1, len(allows)):
+            torch.mm(self.follows, forwards[slot - 1], out=forwards[slot]).mul_(allows[slot])
+        backwards[-1].copy_(self.end[self.target])
+        for slot in range(len(allows) - 1, 0, -1):
+            torch.mm(precedes, backwards[slot] * allows[slot], out=backwards[slot - 1])
+        through = forward.mul_(backward)
+        through /= through[0].sum(0).clamp(min=1)
+        return (through.permute(2, 0, 1) @ self.into_token).numpy()
+
+
+class TorchStructCky:
+    """torch-struct's CKY on L4 canvases in Chomsky normal form; marginals come by its autograd."""
+
+    def __init__(self):
+        nonterminals = ["canvas", "body", "padding", "S", "P", "S)", "S]", "ending"]
+        self.terminals = {"(": 0, ")": 1, "EOS": EOS, "SOS": SOS, "PAD": PAD, "[": 6, "]": 7}
+        pairs = ["( )", "[ ]", "( S)", "[ S]"]
+        rules = {
+            "canvas": ["SOS body"],
+            "body": ["S EOS", "S ending"],
+            "ending": ["EOS PAD", "EOS padding"],
+            "padding": ["PAD PAD", "PAD padding"],
+            "S": [*pairs, "P S"],
+            "P": pairs,
+            "S)": ["S )"],
+            "S]": ["S ]"],
+        }
+        symbols = [*nonterminals, *self.terminals]
+        self.rules = torch.full((len(nonterminals), len(symbols), len(symbols)), -1e9, dtype=torch.float64)
+        for head, bodies in rules.items():
+            for body in bodies:
+                self.rules[(symbols.index(head), *map(symbols.index, body.split()))] = 0
+        self.roots = torch.full((len(nonterminals),), -1e9, dtype=torch.float64)
+        self.roots[0] = 0
+
+    def __call__(self, canvas):
+        ids = list(self.terminals.values())
+        terms = allowed_tokens(torch.from_numpy(canvas), 8)[:, :, ids].log().clamp(min=-1e9).requires_grad_()
+        batch = len(canvas)
+        scores = terms, self.rules.expand(batch, -1, -1, -1), self.roots.expand(batch, -1)
+        (gradient,) = torch.autograd.grad(torch_struct.CKY().sum(scores).sum(), terms)
+        marginals = np.zeros((*canvas.shape, 8))
+        marginals[:, :, ids] = gradient.numpy()
+        return marginals
+
+
+def step_by_step_gaussian(oracle, sigma, steps, samples, seed):
+    """The schedule as it is defined: at each step, one pass over the rows that are still going."""
+    rng = np.random.default_rng(seed)
+    canvas = np.tile(oracle.blank, (samples, 1))
+    slots = np.arange(canvas.shape[1])
+    front = np.linspace(0, 1, steps + 1)[:, None] * (len(slots) + 4 * sigma) - 2 * sigma
+    chances = [*-np.expm1(np.diff(log_ndtr((slots - front) / sigma), axis=0)), np.ones(len(slots))]
+    rows = np.arange(samples)
+    for chance in chances:
+        going = canvas[rows]
+        marginals = oracle.marginals(going)
+        alive, masked = marginals[:, 0, SOS] > 0, going == MASK
+        row, slot = np.nonzero(masked & alive[:, None] & (rng.random(going.shape) < chance))
+        cumulative = marginals[row, slot].cumsum(axis=1)
+        canvas[rows[row], slot] = (cumulative > rng.random((len(row), 1)) * cumulative[:, -1:]).argmax(axis=1)
+        rows = rows[alive & (masked.sum(axis=1) > np.bincount(row, minlength=len(rows)))]
+        if not len(rows):
+            break
+    return canvas

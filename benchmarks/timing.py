@@ -1,0 +1,30 @@
+"""Timing two things against each other on a machine whose speed drifts."""
+
+from statistics import median
+from time import perf_counter
+
+
+def seconds(work, calls):
+    times = []
+    for _ in range(calls):
+        start = perf_counter()
+        work()
+        times.append(perf_counter() - start)
+    return median(times)
+
+
+def compare(ours, theirs, rounds=7, calls=(5, 5)):
+    """The median seconds a call of each, over alternating rounds that follow a warm-up."""
+    ours(), theirs()
+    pairs = [(seconds(ours, calls[0]), seconds(theirs, calls[1])) for _ in range(rounds)]
+    return tuple(median(times) for times in zip(*pairs, strict=True))
+
+
+def print_row(work, ours, theirs, verdict):
+    print(f"{work:<46}{ours * 1e3:>12.3f} ms{theirs * 1e3:>12.3f} ms   {verdict}", flush=True)
+
+
+def print_speed_up(work, times, target):
+    ours, theirs = times
+    ratio = theirs / ours
+    print_row(work, ours, theirs, f"{ratio:7.1f}×  (at least {target}×: {'met' if ratio >= target else 'MISSED'})")

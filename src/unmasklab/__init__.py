@@ -1,0 +1,55 @@
+"""Exact oracles for judging the samplers of masked diffusion language models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from unmasklab import decoders
+    from unmasklab.decoding.loop import Run, decode
+    from unmasklab.decoding.specs import load_decoder
+    from unmasklab.errors import InputError
+    from unmasklab.grammars.grammar import Grammar
+    from unmasklab.grammars.loading import load_grammar
+    from unmasklab.oracle.oracle import Oracle
+    from unmasklab.protocols import Decoder, Denoiser, Prediction, Sampler, Step, View
+
+__all__ = [
+    "Decoder",
+    "Denoiser",
+    "Grammar",
+    "InputError",
+    "Oracle",
+    "Prediction",
+    "Run",
+    "Sampler",
+    "Step",
+    "View",
+    "decode",
+    "decoders",
+    "load_decoder",
+    "load_grammar",
+]
+
+# Names load on first use, so that `unmasklab --help` does not wait for Numba.
+_NAMES_BY_MODULE = {
+    "decoding.loop": ("Run", "decode"),
+    "decoding.specs": ("load_decoder",),
+    "errors": ("InputError",),
+    "grammars.grammar": ("Grammar",),
+    "grammars.loading": ("load_grammar",),
+    "oracle.oracle": ("Oracle",),
+    "protocols": ("Decoder", "Denoiser", "Prediction", "Sampler", "Step", "View"),
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "decoders":
+        return import_module("unmasklab.decoders")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"unmasklab.{module}"), name)
+    raise AttributeError(f"module 'unmasklab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,159 @@
+"""Commands on one grammar at one length."""
+
+from math import isfinite
+from typing import TYPE_CHECKING
+
+from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
+
+if TYPE_CHECKING:
+    from unmasklab.experiments.measure import Outcome
+    from unmasklab.grammars.vocabulary import Vocabulary
+
+EXAMPLES = 3
+
+
+def sample(
+    *,
+    grammar: str,
+    length: int,
+    decoder: str,
+    steps: int | None = None,
+    sampler: str = "categorical",
+    samples: int = 500,
+    seed: int = 0,
+    prior: str = "strings",
+    temperature: float = 1.0,
+    top_p: float = 1.0,
+    json: bool = False,
+) -> None:
+    """Measure one decoder on one grammar, with example strings.
+
+    Parameters
+    ----------
+    grammar
+        A built-in name or label, such as aNbN or L3.
+    length
+        The longest content; the canvas has two slots more.
+    decoder
+        name or name:key=value,key=value, such as gaussian:sigma=20.
+    steps
+        The step budget, for decoders that take one.
+    sampler
+        categorical or greedy.
+    samples
+        How many samples to decode.
+    seed
+        The seed of every random choice.
+    prior
+        strings (each valid string is as likely) or lengths (each length is).
+    temperature
+        Below 1 sharpens categorical draws.
+    top_p
+        Draw from the fewest likeliest tokens that have this much probability.
+    json
+        Print one JSON object with the columns of results.csv.
+    """
+    from unmasklab.experiments.cell import Cell
+    from unmasklab.experiments.measure import run_cell
+    from unmasklab.progress import progress_bar
+
+    cell = Cell(
+        grammar=grammar,
+        length=length,
+        decoder=decoder,
+        steps=steps,
+        sampler=sampler,
+        samples=samples,
+        seed=seed,
+        prior=prior,
+        temperature=temperature,
+        top_p=top_p,
+    ).checked()
+    if steps is not None and cell.steps is None:
+        notice(f"{cell.decoder} takes no step budget, so --steps is ignored")
+    with progress_bar("samples", cell.samples) as advance:
+        outcome = run_cell(cell, advance)
+    if json:
+        print_json(outcome.row)
+        return
+    print_line(str(cell))
+    _print_measures(outcome)
+    _print_examples(outcome, cell.oracle().grammar.vocabulary)
+
+
+def _print_measures(outcome: "Outcome") -> None:
+    from unmasklab.metrics.accuracy import RATES
+    from unmasklab.metrics.diversity import MEASURES
+
+    row = outcome.row
+    lines = [(name, row[name], f"95%: {row[name + '_low']:.3f} to {row[name + '_high']:.3f}") for name in RATES]
+    lines += [(name, row[name], "") for name in ("dead_ends", "nfe", "steps_run")]
+    lines += [
+        (name, row[name], f"exact sampler: {number(row[name + '_exact'])}")
+        for name in MEASURES
+        if name != "diversity" and row[name] is not None
+    ]
+    print_table(("measure", "value", ""), lines)
+    if row["collapsed"]:
+        print_line("Collapsed: under half as many distinct strings as an exact sampler gives.")
+
+
+def _print_examples(outcome: "Outcome", vocabulary: "Vocabulary") -> None:
+    valid = outcome.verdicts.valid
+    for index in valid.nonzero()[0][:EXAMPLES]:
+        print_line(f"valid     {outcome.verdicts.contents[index]}")
+    for index in (~valid).nonzero()[0][:EXAMPLES]:
+        kind = "dead end" if outcome.run.dead_end[index] else "invalid"
+        print_line(f"{kind:<10}{vocabulary.show(outcome.run.tokens[index])}")
+
+
+def marginals(*, grammar: str, length: int, canvas: str = "", prior: str = "strings", json: bool = False) -> None:
+    """Print the oracle's probability of each token at each slot of one canvas.
+
+    Parameters
+    ----------
+    grammar
+        A built-in name or label, such as aNbN or L3.
+    length
+        The longest content; the canvas has two slots more.
+    canvas
+        The slots after SOS, such as "aa_b": content characters, _ for a mask, and `<EOS>` or `<PAD>`.
+        Slots left out are masked.
+    prior
+        strings (each valid string is as likely) or lengths (each length is).
+    json
+        Print one JSON object.
+    """
+    from unmasklab import Oracle, load_grammar
+
+    oracle = Oracle(load_grammar(grammar), length, prior)
+    vocabulary = oracle.grammar.vocabulary
+    tokens = vocabulary.parse(canvas, length)
+    table, log_count = oracle.marginals([tokens])[0], float(oracle.log_count([tokens])[0])
+    alive = isfinite(log_count)
+    if json:
+        print_json(
+            {
+                "grammar": oracle.grammar.name,
+                "length": length,
+                "prior": oracle.prior,
+                "canvas": tokens.tolist(),
+                "tokens": [vocabulary.names.get(token) for token in range(vocabulary.size)],
+                "dead_end": not alive,
+                "log_count": log_count if alive else None,
+                "log_prob": float(oracle.log_prob([tokens])[0]) if alive else None,
+                "marginals": table.tolist(),
+            }
+        )
+    elif alive:
+        names = vocabulary.names
+        print_line(f"ln(completions) = {log_count:.6f}")
+        likeliest = [(-row).argsort(kind="stable") for row in table]
+        rows = [
+            "  ".join(f"{names[token]} {row[token]:.4g}" for token in order if row[token] > 0)
+            for row, order in zip(table, likeliest, strict=True)
+        ]
+        held = [names[token] for token in tokens]
+        print_table(("slot", "holds", "probabilities"), zip(range(len(rows)), held, rows, strict=True))
+    else:
+        print_line("Dead end: no valid string completes this canvas, so every probability is 0.")

@@ -1,0 +1,99 @@
+"""Commands on many cells."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from unmasklab.cli.printing import print_json, print_line
+
+if TYPE_CHECKING:
+    from unmasklab.experiments.cell import Cell
+
+
+def reproduce(
+    *, out_dir: Path | None = None, quick: bool = False, workers: int | None = None, json: bool = False
+) -> None:
+    """Reproduce "The Sampler's Fault": its grid, its figures, and a report on its claims.
+
+    Parameters
+    ----------
+    out_dir
+        Where results go: results/study by default, or results/quick with --quick.
+    quick
+        A coarse part of the grid, with 100 samples a cell.
+    workers
+        How many processes; one for each core by default.
+    json
+        Print one JSON object.
+    """
+    from unmasklab.experiments.grid import cells_of
+    from unmasklab.experiments.study import caveat_grids, study_grids
+
+    folder = out_dir or Path("results", "quick" if quick else "study")
+    summary = _sweep(cells_of(study_grids(quick) + caveat_grids(quick)), folder, workers, json)
+    summary |= _report([folder], folder, workers, json)
+    if json:
+        print_json(summary)
+
+
+def sweep(*, config: Path, out_dir: Path, n_evals: int = 1, workers: int | None = None, json: bool = False) -> None:
+    """Run a grid of cells into OUT_DIR/results.csv. Run it again to resume.
+
+    Parameters
+    ----------
+    config
+        A YAML file with a grid, or a list of grids.
+    out_dir
+        Where results go.
+    n_evals
+        Pool this many independent repeats of each cell, so that it has that many times the samples.
+    workers
+        How many processes; one for each core by default.
+    json
+        Print one JSON object.
+    """
+    from unmasklab.experiments.grid import cells_of, load_grids
+
+    summary = _sweep(cells_of(load_grids(config), n_evals), out_dir, workers, json)
+    if json:
+        print_json(summary)
+
+
+def report(folders: list[Path], /, *, out_dir: Path | None = None, json: bool = False) -> None:
+    """Draw the figures and report.html from results.
+
+    Parameters
+    ----------
+    folders
+        Folders that hold a results.csv, or such files.
+    out_dir
+        Where the report goes; beside the first results by default.
+    json
+        Print one JSON object.
+    """
+    first = folders[0]
+    summary = _report(folders, out_dir or (first.parent if first.is_file() else first), None, json)
+    if json:
+        print_json(summary)
+
+
+def _sweep(cells: Sequence["Cell"], folder: Path, workers: int | None, quiet: bool) -> dict[str, object]:
+    from unmasklab.experiments.sweep import sweep
+    from unmasklab.experiments.table import RESULTS_FILE
+
+    start = perf_counter()
+    ran = sweep(cells, folder, workers)
+    seconds, table = perf_counter() - start, folder / RESULTS_FILE
+    if not quiet:
+        print_line(f"{table}: {len(cells):,} cells, of which {ran:,} ran now, in {seconds:.0f} s")
+    return {"results": str(table), "cells": len(cells), "ran": ran, "seconds": seconds}
+
+
+def _report(sources: Sequence[Path], folder: Path, workers: int | None, quiet: bool) -> dict[str, object]:
+    from unmasklab.report.page import write_report
+
+    page = write_report(sources, folder, workers)
+    if not quiet:
+        print_line(f"{page}: the report, with its figures in {folder / 'figures'}")
+    return {"report": str(page)}

@@ -1,0 +1,1 @@
+"""The decoding loop, and the decoders that it runs."""

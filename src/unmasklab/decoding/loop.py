@@ -1,0 +1,172 @@
+"""The one decoding loop, for every denoiser, decoder and sampler."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unmasklab.arrays import Bools, Floats, Ints
+from unmasklab.canvases import check_canvas
+from unmasklab.decoding.run import GIVEN, UNREVEALED, Run
+from unmasklab.decoding.stages import Stage, stages
+from unmasklab.errors import InputError
+from unmasklab.protocols import Decoder, Denoiser, Prediction, Sampler, Step, View
+from unmasklab.settings import Draws
+
+# Rows are decoded in batches of about this many slots, which bounds a prediction's memory.
+BATCH_SLOTS = 2**17
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+Progress = Callable[[int], object]
+
+
+def decode(
+    denoiser: Denoiser,
+    decoder: Decoder,
+    *,
+    samples: int | None = None,
+    seed: int = 0,
+    canvas: ArrayLike | None = None,
+    sampler: str = "categorical",
+    temperature: float = 1.0,
+    top_p: float = 1.0,
+    progress: Progress | None = None,
+) -> Run:
+    """Reveal every masked slot, pass by pass.
+
+    `canvas` is one partial canvas for all samples, or one for each; by default the denoiser's blank one.
+    `samples` defaults to the number of canvases. `progress` is told how many samples each batch finished.
+    """
+    if not isinstance(decoder, Decoder):
+        raise InputError(f"decode needs a Decoder, not {decoder!r}; get one from load_decoder")
+    starts = _starting_canvases(denoiser, canvas)
+    draws = Draws(samples=len(starts) if samples is None else samples, seed=seed)
+    sampling = Sampler(name=sampler, temperature=temperature, top_p=top_p)
+    return Loop(denoiser, decoder, sampling, draws.repeat(starts), draws.seed).run(progress)
+
+
+def _starting_canvases(denoiser: Denoiser, canvas: ArrayLike | None) -> Ints:
+    given = denoiser.blank if canvas is None else canvas
+    if given is None:
+        raise InputError("this denoiser has no blank canvas; pass canvas=")
+    slots = None if denoiser.blank is None else len(denoiser.blank)
+    return check_canvas(given, slots, denoiser.vocab_size, or_single=True)
+
+
+class Loop:
+    """Fills `tokens` in place. Each row keeps its own clock, and leaves the batch when it is done."""
+
+    def __init__(self, denoiser: Denoiser, decoder: Decoder, sampler: Sampler, tokens: Ints, seed: int) -> None:
+        self.denoiser, self.decoder, self.sampler, self.tokens = denoiser, decoder, sampler, tokens
+        self.rng = np.random.default_rng(seed)
+        self.dead_end = np.zeros(len(tokens), bool)
+        self.reveal_step = np.where(tokens == denoiser.mask_id, UNREVEALED, GIVEN)
+
+    def run(self, progress: Progress | None = None) -> Run:
+        size = max(1, BATCH_SLOTS // max(1, self.tokens.shape[1]))
+        for top in range(0, len(self.tokens), size):
+            batch = self.tokens[top : top + size]
+            for stage in stages(self.denoiser, self.decoder, batch):
+                self._run_stage(stage, top + stage.rows)
+            if progress:
+                progress(len(batch))
+        return Run(
+            tokens=self.tokens,
+            dead_end=self.dead_end,
+            reveal_step=self.reveal_step,
+            mask_id=self.denoiser.mask_id,
+        )
+
+    def choose_tokens(self, prediction: Prediction, canvas: Ints, rows: Ints, where: Bools) -> Ints:
+        """The tokens for the slots that are being revealed."""
+        return prediction.draw(where, self.sampler, self.rng)
+
+    def propose_tokens(self, prediction: Prediction, canvas: Ints, masked: Bools) -> Ints:
+        """The canvas with tokens drawn for the decoder to look at."""
+        proposed = canvas.copy()
+        proposed[masked] = prediction.draw(masked, self.sampler, self.rng)
+        return proposed
+
+    def _run_stage(self, stage: Stage, rows: Ints) -> None:
+        canvas, masked, span, state = self.tokens[rows], stage.masked, stage.span, None
+        at_start = masked.sum(axis=1)
+        remaining = at_start.copy()
+        for number in count(1):
+            going = (remaining > 0) & ~self.dead_end[rows]
+            if not going.any():
+                return
+            if not going.all():
+                rows, canvas, masked, span = rows[going], canvas[going], masked[going], span[going]
+                at_start, remaining = at_start[going], remaining[going]
+                state = None if state is None else state[going]
+            view = View(
+                canvas=_read_only(canvas),
+                masked=_read_only(masked),
+                masked_at_start=at_start,
+                span=span,
+                step=number,
+                steps=stage.steps,
+                rng=self.rng,
+                state=state,
+                _ties=self.decoder.ties,
+                _predict=self._predict,
+                _propose=self.propose_tokens,
+            )
+            if number == 1:
+                state = view.state = self.decoder.start(view)
+            step = self.decoder.step(view)
+            row, slot, tokens = self._reveal(view, step, rows)
+            canvas[row, slot] = self.tokens[rows[row], slot] = tokens
+            masked[row, slot] = False
+            self.reveal_step[rows[row], slot] = number if step.number is None else step.number[row]
+            remaining -= np.bincount(row, minlength=len(rows))
+
+    def _reveal(self, view: View, step: Step, rows: Ints) -> tuple[Ints, Ints, Ints]:
+        """Run the pass, flag the dead ends, and give the other rows' (row, slot, token) triples."""
+        where = self._checked(view, step)
+        row, slot = np.divmod(np.flatnonzero(where), where.shape[1])
+        busy = np.bincount(row, minlength=len(rows)) > 0
+        looked = "prediction" in vars(view)
+        # Unless the decoder has paid for a pass already, rows that reveal nothing take no part in it.
+        passing = slice(None) if looked or busy.all() else busy
+        tokens = np.empty(0, np.int64)
+        if looked or len(row):
+            t = None if step.t is None else step.t[passing]
+            prediction = view.prediction if looked else self._predict(view.canvas[passing], t)
+            if "drawn" in vars(view):
+                tokens = view.drawn[row, slot]
+            else:
+                tokens = self.choose_tokens(prediction, view.canvas[passing], rows[passing], where[passing])
+            if (dead_end := prediction.dead_end()) is not None:
+                self.dead_end[rows[passing]] = dead_end
+        if view.steps is None and not (busy | self.dead_end[rows]).all():
+            raise self._fault("has no step budget, so each step must reveal a masked slot in every row")
+        alive = ~self.dead_end[rows[row]]
+        return row[alive], slot[alive], tokens[alive]
+
+    def _predict(self, canvas: Ints, t: Floats | None = None) -> Prediction:
+        return self.denoiser(canvas, (canvas == self.denoiser.mask_id).mean(axis=1) if t is None else t)
+
+    def _checked(self, view: View, step: Step) -> Bools:
+        if view.steps is not None and view.step > view.steps + 1:
+            raise self._fault(f"left slots masked after its {view.steps} steps and one more")
+        if not isinstance(step, Step):
+            raise self._fault(f"must return Step(reveal=…), not {type(step).__name__}")
+        reveal = np.asarray(step.reveal)
+        if reveal.shape != view.masked.shape or reveal.dtype != bool:
+            raise self._fault(
+                f"must reveal by booleans of shape {view.masked.shape}, not {reveal.dtype} of {reveal.shape}"
+            )
+        where: Bools = reveal & view.masked
+        return where
+
+    def _fault(self, problem: str) -> InputError:
+        return InputError(f"the decoder {type(self.decoder).__name__} {problem}")
+
+
+def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,24 @@
+"""Refusals of bad input."""
+
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the cause and the mend."""
+
+
+def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """The refusal of a misspelt name, with the nearest valid one."""
+    names = list(valid)
+    nearest = max(names, key=lambda other: SequenceMatcher(None, name[:100].lower(), other.lower()).ratio())
+    return InputError(f"unknown {kind} {name!r}; did you mean {nearest!r}? Valid: {', '.join(names)}")
+
+
+def match_name(kind: str, name: object, valid: Iterable[str]) -> str:
+    """The valid spelling of `name`, which may be in any letter case."""
+    spellings = {other.lower(): other for other in valid}
+    text = str(name).strip()
+    if text.lower() not in spellings:
+        raise unknown_name(kind, text, spellings.values())
+    return spellings[text.lower()]

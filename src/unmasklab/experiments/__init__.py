@@ -1,0 +1,1 @@
+"""Cells, sweeps and the results table."""

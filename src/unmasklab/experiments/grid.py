@@ -1,0 +1,84 @@
+"""Sweep configs: a grid of cells, or a list of grids."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from unmasklab.errors import InputError
+from unmasklab.experiments.cell import Cell
+from unmasklab.files import read_yaml
+from unmasklab.limits import MAX_CELLS
+from unmasklab.settings import Settings
+
+Value = TypeVar("Value")
+Several = Annotated[
+    list[Value], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
+]
+
+#: A cell's field for each list of a grid. Either name serves as the key.
+_AXES = {
+    "grammars": "grammar",
+    "lengths": "length",
+    "priors": "prior",
+    "decoders": "decoder",
+    "steps": "steps",
+    "samplers": "sampler",
+    "temperatures": "temperature",
+    "top_ps": "top_p",
+    "seeds": "seed",
+}
+
+
+class Grid(Settings):
+    """Every combination of its lists."""
+
+    key_kind: ClassVar[str] = "config key"
+    synonyms: ClassVar[dict[str, str]] = {field: key for key, field in _AXES.items()}
+
+    grammars: Several[str]
+    lengths: Several[int]
+    priors: Several[str] = [Cell.prior]
+    decoders: Several[str]
+    steps: Annotated[Several[int | None], BeforeValidator(lambda steps: [None] if steps == [] else steps)] = [None]
+    samplers: Several[str] = [Cell.sampler]
+    temperatures: Several[float] = [Cell.temperature]
+    top_ps: Several[float] = [Cell.top_p]
+    samples: int = Cell.samples
+    seeds: Several[int] = [Cell.seed]
+
+    @property
+    def size(self) -> int:
+        return prod(len(getattr(self, key)) for key in _AXES)
+
+    def cells(self, repeats: int) -> Iterator[Cell]:
+        for values in product(*(getattr(self, key) for key in _AXES)):
+            yield Cell(**dict(zip(_AXES.values(), values, strict=True)), samples=self.samples * repeats)
+
+
+def cells_of(grids: Iterable[Grid], repeats: int = 1) -> list[Cell]:
+    """The checked cells, each once. `repeats` pools that many independent draws of `samples` into each."""
+    grids = list(grids)
+    if repeats < 1:
+        raise InputError(f"n-evals is {repeats}, but must be at least 1")
+    if (size := sum(grid.size for grid in grids)) > MAX_CELLS:
+        raise InputError(f"the sweep has {size:,} cells, past the limit of {MAX_CELLS:,}; split it")
+    return list(dict.fromkeys(cell.checked() for grid in grids for cell in grid.cells(repeats)))
+
+
+def load_grids(path: Path) -> list[Grid]:
+    config = read_yaml(path)
+    entries = config if isinstance(config, list) else [config]
+    if not entries or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path} must hold a grid (keys such as grammars and decoders), or a list of grids")
+    return [_grid(entry, f"{path}, grid {number}") for number, entry in enumerate(entries, 1)]
+
+
+def _grid(entry: dict[Any, Any], place: str) -> Grid:
+    try:
+        return Grid(**{str(key): value for key, value in entry.items()})
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

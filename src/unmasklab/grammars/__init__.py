@@ -1,0 +1,1 @@
+"""Languages: their vocabularies, their definitions and the built-in library."""

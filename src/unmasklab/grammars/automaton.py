@@ -1,0 +1,54 @@
+"""Deterministic automata, with finitely many states or with counters."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unmasklab.arrays import Bools, Ints
+from unmasklab.errors import InputError
+from unmasklab.limits import MAX_EDGES, MAX_STATES
+
+
+@dataclass(frozen=True)
+class StateTable:
+    """An automaton with numbered states, of which 0 is the start."""
+
+    #: (state, character) -> the next state, or -1.
+    moves: Ints
+    accepting: Bools
+
+
+@dataclass(frozen=True)
+class Automaton:
+    """A deterministic machine. A state is any hashable value but None, so it may hold counters."""
+
+    alphabet: str
+    start: Hashable
+    #: The state after reading a character, or None where the string is rejected.
+    step: Callable[[Any, str], Hashable | None]
+    accepts: Callable[[Any], bool]
+
+    def tabulate(self, length: int) -> StateTable:
+        """The states that strings of up to `length` characters reach."""
+        numbers: dict[Hashable, int] = {self.start: 0}
+        states, moves = [self.start], []
+        most = min(MAX_STATES, MAX_EDGES // len(self.alphabet))
+        for _ in range(length):
+            for state in states[len(moves) :]:
+                row = []
+                for character in self.alphabet:
+                    target = self.step(state, character)
+                    if target is not None and target not in numbers:
+                        numbers[target] = len(states)
+                        states.append(target)
+                    row.append(-1 if target is None else numbers[target])
+                moves.append(row)
+                if len(states) > most:
+                    raise InputError(
+                        f"at length {length} the automaton has more than {most:,} states, "
+                        "which is the limit; use a shorter length or a simpler grammar"
+                    )
+        moves += [[-1] * len(self.alphabet)] * (len(states) - len(moves))
+        return StateTable(np.array(moves), np.array([bool(self.accepts(state)) for state in states]))

@@ -1,0 +1,1 @@
+"""Sum-product circuits: their compilers, their kernels and the oracle that runs them."""

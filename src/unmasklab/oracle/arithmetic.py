@@ -1,0 +1,70 @@
+"""The two number systems of the kernels. The shape of the workspace picks one at compile time.
+
+*Plain*, (node, WIDTH): float64 as it is. Counts are whole numbers from 1 up to the total, so it can
+neither overflow nor underflow while the total fits.
+
+*Wide*, (node, 2, WIDTH): a mantissa with an exponent of its own, for totals past float64. Scaling a whole
+slot or span would not do: the one state that a canvas leaves alive can be 2⁻¹⁰⁰⁰⁰ of its neighbours.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from unmasklab.arrays import Floats
+from unmasklab.oracle.lanes import WIDTH, exponent_of, if_above, if_equal, load, power_of_two, splat, store
+
+# Zero's exponent: below any other, and finite, so that differences are never NaN.
+ZERO_EXPONENT = -1e18
+CACHE_LINE = 8
+
+
+def workspace(nodes: int, wide: bool) -> Floats:
+    """Room for the nodes of WIDTH canvases, aligned so that no load straddles two cache lines."""
+    shape = (nodes, 2, WIDTH) if wide else (nodes, WIDTH)
+    size = nodes * WIDTH * (1 + wide)
+    memory = np.empty(size + CACHE_LINE)
+    skip = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
+    return memory[skip : skip + size].reshape(shape)
+
+
+def _operation(plain: Callable[..., Any], wide: Callable[..., Any]) -> Callable[..., Any]:
+    def operation(work: Any, *arguments: Any) -> Any:
+        raise NotImplementedError("for compiled code only")
+
+    @overload(operation, strict=False)
+    def choose(work: Any, *arguments: Any) -> Any:
+        return plain if work.ndim == 2 else wide
+
+    return operation
+
+
+def _wide_multiply_add(work: Any, first: Any, second: Any, total: Any) -> Any:
+    exponent = first[1] + second[1]
+    top = if_above(exponent, total[1], exponent, total[1])
+    return first[0] * second[0] * power_of_two(exponent - top) + total[0] * power_of_two(total[1] - top), top
+
+
+def _wide_write(work: Any, node: int, value: Any) -> None:
+    shift = exponent_of(value[0])
+    store(work, 2 * node, value[0] * power_of_two(splat(0.0) - shift))
+    store(work, 2 * node + 1, if_equal(value[0], splat(0.0), splat(ZERO_EXPONENT), value[1] + shift))
+
+
+def _wide_share(work: Any, first: Any, second: Any, inverse: Any) -> Any:
+    return first[0] * second[0] * inverse[0] * power_of_two(first[1] + second[1] + inverse[1])
+
+
+#: mantissa · 2^exponent. Plain numbers take the exponent to be 0.
+number = _operation(lambda work, mantissa, exponent: mantissa, lambda work, mantissa, exponent: (mantissa, exponent))
+#: A number's (mantissa, exponent).
+parts = _operation(lambda work, value: (value, splat(0.0)), lambda work, value: value)
+read = _operation(
+    lambda work, node: load(work, node), lambda work, node: (load(work, 2 * node), load(work, 2 * node + 1))
+)
+write = _operation(lambda work, node, value: store(work, node, value), _wide_write)
+multiply_add = _operation(lambda work, first, second, total: first * second + total, _wide_multiply_add)
+#: first · second as a float64 share of a total, given as its inverse.
+share = _operation(lambda work, first, second, inverse: first * second * inverse, _wide_share)

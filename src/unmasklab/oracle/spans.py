@@ -1,0 +1,88 @@
+"""A context-free grammar, laid over the spans of the canvas as a circuit."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from unmasklab.arrays import Bools, Ints
+from unmasklab.grammars.context_free import ContextFree, Rules
+from unmasklab.grammars.vocabulary import Vocabulary
+from unmasklab.oracle.circuit import Circuit, CircuitBuilder, check_size, no_string
+
+#: For each symbol, which widths of span it can fill.
+Widths = dict[Hashable, Bools]
+
+
+def compile_context_free(grammar: ContextFree, vocabulary: Vocabulary, length: int) -> Circuit:
+    """A node for each (symbol, width, offset) in some parse: the weight of what it derives there."""
+    rules = grammar.normal_form()
+    widths = _widths(rules, vocabulary, length)
+    lengths = np.flatnonzero(widths[grammar.start])
+    if not len(lengths):
+        raise no_string(length)
+    used = list(_used_spans(rules, widths, grammar.start, length, leaves=(length + 2) * vocabulary.size))
+
+    builder = CircuitBuilder(length, vocabulary.size)
+    rank = {symbol: number for number, symbol in enumerate(rules)}
+
+    def key(symbol: Hashable, width: Ints | int, offset: Ints | int) -> Ints:
+        if symbol not in rules:
+            return builder.leaf(offset + 1, vocabulary.ids[str(symbol)])
+        return builder.first_free + (np.asarray(width) * len(rules) + rank[symbol]) * length + offset
+
+    for head, width, offset_bits in used:
+        bits = np.frombuffer(offset_bits.to_bytes(length // 8 + 1, "little"), np.uint8)
+        offsets = np.flatnonzero(np.unpackbits(bits, bitorder="little"))
+        parents = key(head, width, offsets)
+        for body in rules[head]:
+            splits = _splits(body, width, widths)[:, None]
+            if len(splits):
+                rest = key(body[1], width - splits, offsets + splits) if len(body) == 2 else builder.one
+                builder.add(parents, key(body[0], splits, offsets), rest)
+
+    endings = builder.first_free + (length + 1) * len(rules) * length + lengths
+    builder.add_ending(endings, lengths)
+    whole = int(endings[-1]) + 1
+    builder.add(whole, key(grammar.start, lengths, 0), endings)
+    return builder.finish(whole)
+
+
+def _splits(body: tuple[Hashable, ...], width: int, widths: Widths) -> Ints:
+    """The widths that the first symbol of `body` can take when the whole fills `width`."""
+    if len(body) == 1:
+        return np.array([width] if widths[body[0]][width] else [], np.int64)
+    return np.flatnonzero(widths[body[0]][: width + 1] & widths[body[1]][width::-1])
+
+
+def _widths(rules: Rules, vocabulary: Vocabulary, length: int) -> Widths:
+    widths: Widths = {character: np.arange(length + 1) == 1 for character in vocabulary.ids}
+    widths |= {head: np.zeros(length + 1, bool) for head in rules}
+    for width in range(1, length + 1):
+        for head, bodies in rules.items():
+            widths[head][width] = any(len(_splits(body, width, widths)) for body in bodies)
+    return widths
+
+
+def _used_spans(
+    rules: Rules, widths: Widths, start: Hashable, length: int, leaves: int
+) -> Iterator[tuple[Hashable, int, int]]:
+    """Each (symbol, width) that the start reaches, with its offsets as the bits of an integer."""
+    used: dict[tuple[Hashable, int], int] = defaultdict(int)
+    used.update({(start, int(width)): 1 for width in np.flatnonzero(widths[start])})
+    nodes, edges = leaves, 0
+    for width in range(length, 0, -1):
+        for head in reversed(rules):
+            offsets = used.pop((head, width), 0)
+            if not offsets:
+                continue
+            nodes += offsets.bit_count()
+            for body in rules[head]:
+                splits = _splits(body, width, widths).tolist()
+                edges += len(splits) * offsets.bit_count()
+                check_size(nodes, edges, length)
+                for split in splits:
+                    used[body[0], split] |= offsets
+                    if len(body) == 2:
+                        used[body[1], width - split] |= offsets << split
+            yield head, width, offsets
