@@ -36,7 +36,6 @@ class TorchForwardBackward:
         source, self.token, target = torch.tensor(moves).T
         states = torch.eye(5, dtype=torch.float64)
         self.source, self.target = source, target
-        self.into_source, self.into_target = states[:, source].contiguous(), states[:, target].contiguous()
         self.into_token = torch.eye(6, dtype=torch.float64)[self.token]
         self.start, self.end = states[:, [before]], states[:, [ended]]
         # Steps go from move to move, which saves a product in each direction.
@@ -86,6 +85,10 @@ class TorchStructCky:
         self.roots[0] = 0
 
     def __call__(self, canvas):
+        # In parts that stay in the cache, which is faster than the whole batch at once.
+        return np.concatenate([self.marginals(canvas[top : top + 10]) for top in range(0, len(canvas), 10)])
+
+    def marginals(self, canvas):
         ids = list(self.terminals.values())
         terms = allowed_tokens(torch.from_numpy(canvas), 8)[:, :, ids].log().clamp(min=-1e9).requires_grad_()
         batch = len(canvas)

@@ -42,7 +42,7 @@ def main():
     print_speed_up("L1 marginals / PyTorch forward-backward", times, 30)
     for label, oracle in oracles.items():
         print_speed_up(f"{label} decode / NumPy step by step", time_decode(oracle), 4)
-    times = time_marginals(oracles["L4"], TorchStructCky(), rounds=3, calls=(21, 1))
+    times = time_marginals(oracles["L4"], TorchStructCky(), rounds=1, calls=(21, 1))
     print_speed_up("L4 marginals / torch-struct CKY", times, 200)
 
 

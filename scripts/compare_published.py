@@ -33,7 +33,7 @@ def compare(published):
         sampler=published["sampler"],
         samples=SAMPLES,
     ).checked()
-    ours, theirs, their_samples = measure_cell(cell)["valid"], int(published["valid"]), int(published["samples"])
+    ours, theirs, their_samples = (measure_cell(cell)["valid"], int(published["valid"]), int(published["samples"]))
     p = fisher_exact([[ours, SAMPLES - ours], [theirs, their_samples - theirs]]).pvalue
     return p, f"p = {p:.2g}: {ours / SAMPLES:.3f} here, {theirs / their_samples:.3f} published ({cell})"
 

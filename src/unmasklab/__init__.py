@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from unmasklab import decoders
-    from unmasklab.decoding.loop import Run, decode
+    from unmasklab.decoding.loop import decode
+    from unmasklab.decoding.run import Run
     from unmasklab.decoding.specs import load_decoder
     from unmasklab.errors import InputError
     from unmasklab.grammars.grammar import Grammar
@@ -32,7 +33,8 @@ __all__ = [
 
 # Names load on first use, so that `unmasklab --help` does not wait for Numba.
 _NAMES_BY_MODULE = {
-    "decoding.loop": ("Run", "decode"),
+    "decoding.loop": ("decode",),
+    "decoding.run": ("Run",),
     "decoding.specs": ("load_decoder",),
     "errors": ("InputError",),
     "grammars.grammar": ("Grammar",),

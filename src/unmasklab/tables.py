@@ -18,8 +18,7 @@ def draw_tokens(rows: Floats, sampler: Sampler, rng: np.random.Generator) -> Int
     cumulative = np.cumsum(rows.T, axis=0)
     # A point in (0, total] never lands on a token of probability zero.
     point = (1 - rng.random(len(rows))) * cumulative[-1]
-    tokens: Ints = (cumulative < point).sum(axis=0)
-    return tokens
+    return (cumulative < point).sum(axis=0)
 
 
 def _temper(rows: Floats, temperature: float) -> Floats:
@@ -27,8 +26,7 @@ def _temper(rows: Floats, temperature: float) -> Floats:
     top = rows.max(axis=1, keepdims=True)
     relative = np.where(settle(rows) == settle(top), 1.0, rows / np.where(top > 0, top, 1))
     weights = relative ** (1 / temperature)
-    tempered: Floats = weights / weights.sum(axis=1, keepdims=True)
-    return tempered
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _nucleus(rows: Floats, top_p: float) -> Floats:
@@ -50,8 +48,7 @@ class TablePrediction(Prediction):
         return self.probabilities()[where]
 
     def entropy(self) -> Floats:
-        entropy: Floats = np.einsum("rsv->rs", entr(self.probabilities()))
-        return entropy
+        return np.einsum("rsv->rs", entr(self.probabilities()))
 
     def top_probabilities(self, k: int = 1) -> Floats:
         return np.sort(self.probabilities(), axis=2)[:, :, : -k - 1 : -1]

@@ -4,7 +4,7 @@ Commands import their work when they run, so that `--help` answers without Numba
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -19,7 +19,8 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-for order, command in enumerate((sweeps.reproduce, cells.sample, cells.marginals, sweeps.sweep, sweeps.report)):
+COMMANDS: list[Callable[..., None]] = [sweeps.reproduce, cells.sample, cells.marginals, sweeps.sweep, sweeps.report]
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 

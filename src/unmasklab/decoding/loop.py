@@ -73,10 +73,7 @@ class Loop:
             if progress:
                 progress(len(batch))
         return Run(
-            tokens=self.tokens,
-            dead_end=self.dead_end,
-            reveal_step=self.reveal_step,
-            mask_id=self.denoiser.mask_id,
+            tokens=self.tokens, dead_end=self.dead_end, reveal_step=self.reveal_step, mask_id=self.denoiser.mask_id
         )
 
     def choose_tokens(self, prediction: Prediction, canvas: Ints, rows: Ints, where: Bools) -> Ints:
@@ -159,8 +156,7 @@ class Loop:
             raise self._fault(
                 f"must reveal by booleans of shape {view.masked.shape}, not {reveal.dtype} of {reveal.shape}"
             )
-        where: Bools = reveal & view.masked
-        return where
+        return reveal & view.masked
 
     def _fault(self, problem: str) -> InputError:
         return InputError(f"the decoder {type(self.decoder).__name__} {problem}")

@@ -71,13 +71,11 @@ class Gaussian(Schedule):
 
     def masked_probability(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
         front = (1 - np.asarray(t)) * (np.asarray(slots) + 4 * self.sigma) - 2 * self.sigma
-        probability: Floats = ndtr((slot - front) / self.sigma)
-        return probability
+        return ndtr((slot - front) / self.sigma)
 
     def time_at(self, probability: Floats, slot: ArrayLike, slots: ArrayLike) -> Floats:
         front = slot - self.sigma * ndtri(probability)
-        t: Floats = 1 - (front + 2 * self.sigma) / (np.asarray(slots) + 4 * self.sigma)
-        return t
+        return 1 - (front + 2 * self.sigma) / (np.asarray(slots) + 4 * self.sigma)
 
     def last_step(self, steps: int) -> int:
         return steps if self.strict else steps + 1

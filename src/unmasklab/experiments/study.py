@@ -13,12 +13,12 @@ TIE_RULES = {"left": "eb:gamma=0.1", "random": "eb:gamma=0.1,ties=random", "righ
 
 def study_grids(quick: bool = False) -> list[Grid]:
     """The 1,236 published cells, or with `quick` a coarse part of them."""
-    others = ["uniform", *(f"eb:gamma={gamma}" for gamma in GAMMAS[:: 2 if quick else 1]), "ar"]
-    return [_grid(label, [*others, *_gaussians(quick)], SEED, quick) for label in LENGTHS]
+    bounded = [f"eb:gamma={gamma}" for gamma in GAMMAS[:: 2 if quick else 1]]
+    return [_grid(label, ["uniform", *_gaussians(quick), *bounded, "ar"], SEED, quick) for label in LENGTHS]
 
 
 def caveat_grids(quick: bool = False) -> list[Grid]:
-    ties = Grid(grammars="L3", lengths=LENGTHS["L3"], decoders=list(TIE_RULES.values()), samples=_samples(quick))
+    ties = Grid(grammars=["L3"], lengths=[LENGTHS["L3"]], decoders=list(TIE_RULES.values()), samples=_samples(quick))
     return [ties, *(_grid(label, _gaussians(quick), CHOOSING_SEED, quick) for label in LENGTHS)]
 
 
@@ -26,13 +26,13 @@ def _grid(label: str, decoders: list[str], seed: int, quick: bool) -> Grid:
     most = 1024 if LENGTHS[label] == 128 else 512
     steps = [1, 4, 16, 64, most] if quick else [2**power for power in range(most.bit_length())]
     return Grid(
-        grammars=label,
-        lengths=LENGTHS[label],
+        grammars=[label],
+        lengths=[LENGTHS[label]],
         decoders=decoders,
         steps=steps,
         samplers=["categorical", "greedy"],
         samples=_samples(quick),
-        seed=seed,
+        seeds=[seed],
     )
 
 

@@ -24,7 +24,9 @@ def worker_count(workers: int | None) -> int:
     return workers or int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
 
 
-def map_unordered(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Generator[Result, None, None]:
+def map_unordered(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Generator[Result, None, None]:
     """Results as they finish. One worker means this process."""
     if min(workers, len(items)) <= 1:
         yield from map(function, items)

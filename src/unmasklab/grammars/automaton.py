@@ -33,7 +33,8 @@ class Automaton:
     def tabulate(self, length: int) -> StateTable:
         """The states that strings of up to `length` characters reach."""
         numbers: dict[Hashable, int] = {self.start: 0}
-        states, moves = [self.start], []
+        states = [self.start]
+        moves: list[list[int]] = []
         most = min(MAX_STATES, MAX_EDGES // len(self.alphabet))
         for _ in range(length):
             for state in states[len(moves) :]:

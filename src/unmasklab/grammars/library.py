@@ -14,8 +14,7 @@ LIBRARY = (
         label="L1",
         vocabulary=AB,
         definition=finite(
-            {"start": {"b": "even"}, "even": {"a": "odd", "b": "even"}, "odd": {"a": "even", "b": "odd"}},
-            "even",
+            {"start": {"b": "even"}, "even": {"a": "odd", "b": "even"}, "odd": {"a": "even", "b": "odd"}}, "even"
         ),
         rule1=lambda text: text.count("a") % 2 == 0,
         rule2=lambda text: text.startswith("b"),
@@ -25,20 +24,13 @@ LIBRARY = (
         label="L2",
         vocabulary=AB,
         definition=finite(
-            {"start": {"b": "b"}, "b": {"b": "b", "a": "odd"}, "odd": {"a": "even"}, "even": {"a": "odd"}},
-            "b",
-            "even",
+            {"start": {"b": "b"}, "b": {"b": "b", "a": "odd"}, "odd": {"a": "even"}, "even": {"a": "odd"}}, "b", "even"
         ),
         rule1=lambda text: len(text.rpartition("b")[2]) % 2 == 0,
         rule2=matches("b+a*"),
     ),
     Grammar(
-        name="aNbN",
-        label="L3",
-        vocabulary=AB,
-        definition=runs("ab"),
-        rule1=equal_counts("ab"),
-        rule2=matches("a*b*"),
+        name="aNbN", label="L3", vocabulary=AB, definition=runs("ab"), rule1=equal_counts("ab"), rule2=matches("a*b*")
     ),
     Grammar(
         name="parentheses_and_brackets",

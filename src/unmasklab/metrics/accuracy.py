@@ -53,5 +53,4 @@ def in_format(tokens: Ints) -> Bools:
     end = (tokens == EOS).argmax(axis=1)[:, None]
     is_content = (tokens < EOS) | (tokens > MASK)
     fits = np.where(slot < end, is_content, tokens == np.where(slot == end, EOS, PAD))
-    formatted: Bools = (tokens[:, 0] == SOS) & (end[:, 0] > 1) & fits[:, 1:].all(axis=1)
-    return formatted
+    return (tokens[:, 0] == SOS) & (end[:, 0] > 1) & fits[:, 1:].all(axis=1)

@@ -35,19 +35,17 @@ class Engine:
     def with_equal_lengths(self) -> "Engine":
         """Weigh each EOS by one over the number of strings that end there."""
         circuit = self.circuit
-        work = self._workspace()
-        blank = np.full((1, circuit.slots), MASK)
-        kernels.evaluate(circuit, work, self.weights, blank, np.empty((1, 2)), len(work))
+        derivatives = np.zeros_like(self.weights)
+        self._run(kernels.derivatives, np.full((1, circuit.slots), MASK), derivatives)
         # The derivative by an EOS leaf is that number, and unlike the marginal it cannot underflow.
-        counts = work[circuit.leaf_derivatives + EOS :: circuit.vocab, ..., 0]
-        mantissas, exponents = counts.T if self.wide else (counts, np.zeros(len(counts)))
+        mantissas, exponents = derivatives[EOS :: circuit.vocab].T
         occurs = mantissas > 0
         weights = self.weights.copy()
         weights[EOS :: circuit.vocab][occurs] = np.column_stack([1 / mantissas[occurs], -exponents[occurs]])
         return Engine(circuit, weights, self.wide)
 
     def log_total(self, canvas: Ints) -> Floats:
-        return self._run(kernels.evaluate, canvas, self.circuit.root + 1)
+        return self._run(kernels.count, canvas)
 
     def marginals(self, canvas: Ints) -> tuple[Floats, Floats]:
         out = np.empty((len(canvas), len(self.weights)))
@@ -63,15 +61,13 @@ class Engine:
         completed = canvas.copy()
         return completed, self._run(kernels.sample, completed, rng)
 
-    def _workspace(self) -> Floats:
-        return workspace(len(self.circuit.starts) - 1, self.wide)
-
     def _rows(self) -> Floats:
         return workspace(len(self.weights), wide=False)
 
     def _run(self, kernel: Callable[..., None], canvas: Ints, *arguments: object) -> Floats:
         totals = np.empty((len(canvas), 2))
-        kernel(self.circuit, self._workspace(), self.weights, canvas, totals, *arguments)
+        kernel(
+            self.circuit, workspace(self.circuit.leaf_derivatives, self.wide), self.weights, canvas, totals, *arguments
+        )
         with np.errstate(divide="ignore"):
-            log_total: Floats = np.log(totals[:, 0]) + totals[:, 1] * np.log(2)
-        return log_total
+            return np.log(totals[:, 0]) + totals[:, 1] * np.log(2)

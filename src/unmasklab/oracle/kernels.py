@@ -17,18 +17,7 @@ from unmasklab.grammars.vocabulary import MASK
 from unmasklab.oracle import arithmetic, lanes
 from unmasklab.oracle.arithmetic import ZERO_EXPONENT, multiply_add, number, parts, read, share, write
 from unmasklab.oracle.circuit import Circuit
-from unmasklab.oracle.lanes import (
-    TILE,
-    WIDTH,
-    if_above,
-    if_equal,
-    lane_of,
-    load,
-    load_column,
-    splat,
-    store,
-    store_transposed,
-)
+from unmasklab.oracle.lanes import TILE, WIDTH, if_above, if_equal, lane_of, load_column, splat, store, store_transposed
 
 # Within rounding error of 1. Above it a probability is given as exactly 1.
 CERTAIN = 1 - 2.0**-48
@@ -41,8 +30,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile once and cache on disk. Numba watches this file alone, so the name tracks what it inlines."""
     inlined = "".join(inspect.getsource(module) for module in (arithmetic, lanes))
     function.__qualname__ += f"_{zlib.crc32(inlined.encode()):08x}"
-    compiled: Callable[..., None] = njit(cache=True, nogil=True, error_model="numpy")(function)
-    return compiled
+    return njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
 @helper
@@ -105,9 +93,19 @@ def _slot_marginals(circuit: Circuit, work: Floats, inverse: Any, slot: int, row
 
 
 @kernel
-def evaluate(circuit: Circuit, work: Floats, weights: Floats, canvas: Ints, totals: Floats, stop: int) -> None:
+def count(circuit: Circuit, work: Floats, weights: Floats, canvas: Ints, totals: Floats) -> None:
     for top in range(0, len(canvas), WIDTH):
-        _evaluate(circuit, work, weights, canvas[top : top + WIDTH], totals[top:], stop)
+        _evaluate(circuit, work, weights, canvas[top : top + WIDTH], totals[top:], circuit.root + 1)
+
+
+@kernel
+def derivatives(circuit: Circuit, work: Floats, weights: Floats, canvas: Ints, totals: Floats, out: Floats) -> None:
+    """Fill `out`, (leaf, 2), with the derivative of one canvas's total by each leaf that the circuit uses."""
+    _evaluate(circuit, work, weights, canvas, totals, circuit.leaf_derivatives)
+    for leaf in range(len(out)):
+        if _is_used(circuit, leaf):
+            mantissas, exponents = parts(work, _sum_edges(circuit, work, circuit.leaf_derivatives + leaf))
+            out[leaf, 0], out[leaf, 1] = lane_of(mantissas, 0), lane_of(exponents, 0)
 
 
 @kernel

@@ -54,7 +54,5 @@ def _characters_needed(table: StateTable) -> Floats:
     source, character = np.nonzero(table.moves >= 0)
     arrows = (table.moves[source, character].astype(np.int32), source.astype(np.int32))
     backward = csr_array((np.ones(len(source)), arrows), shape=(states + 1, states + 1))
-    distances: Floats = dijkstra(
-        backward, indices=np.flatnonzero(table.accepting), unweighted=True, min_only=True
-    )
+    distances: Floats = dijkstra(backward, indices=np.flatnonzero(table.accepting), unweighted=True, min_only=True)
     return distances

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test setup lint bench
+
+run: .venv/core.installed
+	$(BIN)/unmasklab reproduce
+
+test: setup
+	$(BIN)/pytest
+
+setup: .venv/all.installed
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: setup
+	for benchmark in benchmarks/*_speed.py; do $(BIN)/python $$benchmark || exit; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing unmasklab into .venv"
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/all.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing unmasklab and all its extras into .venv"
+	$(INSTALL) --editable '.[bench,dev]'
+	@touch $@ .venv/core.installed

@@ -1,0 +1,1 @@
+"""Figures and pages, computed from results tables and the definitions alone."""
