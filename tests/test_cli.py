@@ -17,7 +17,7 @@ def test_sample_gives_the_row_of_the_same_decode_in_python(cli):
     oracle = ul.Oracle(ul.load_grammar("aNbN"), 16, "lengths")
     run = ul.decode(oracle, ul.load_decoder("gaussian:sigma=2", 8), samples=200, seed=5, top_p=0.9)
     assert list(row) == list(COLUMNS)
-    assert row["valid"] == judge(oracle.grammar, run.tokens, run.dead_end).valid.sum()
+    assert row["valid"] == judge(oracle, run.tokens, run.dead_end).valid.sum()
 
 
 def test_sample_shows_examples(cli):

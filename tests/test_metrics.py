@@ -50,7 +50,7 @@ def test_format_equals_a_pattern_on_every_short_canvas():
 def test_rules_and_format_are_judged_apart(label, text, rules):
     grammar = ul.load_grammar(label)
     tokens = np.array([grammar.vocabulary.parse(text, 4)] * 2)
-    verdicts = judge(grammar, tokens, dead_end=np.array([False, True]))
+    verdicts = judge(ul.Oracle(grammar, 4), tokens, dead_end=np.array([False, True]))
     assert tokens[0, 0] == SOS
     assert "".join(str(int(rule[0])) for rule in (verdicts.rule1, verdicts.rule2, verdicts.format)) == rules
     assert not any([verdicts.rule1[1], verdicts.rule2[1], verdicts.valid[1]])

@@ -111,5 +111,5 @@ def test_long_canvases_equal_big_integers(grammar, prior):
     ends = oracle.marginals([oracle.blank])[0, 2:, EOS]
     np.testing.assert_allclose(ends, [weight / sum(weights) for weight in weights], rtol=1e-10)
     draws = oracle.sample(32)
-    assert judge(grammar, draws, np.zeros(32, bool)).valid.all()
+    assert judge(oracle, draws, np.zeros(32, bool)).valid.all()
     np.testing.assert_allclose(oracle.log_count(draws), 0, atol=1e-12)

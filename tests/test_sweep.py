@@ -158,14 +158,14 @@ def table(sweep, tmp_path):
 def test_a_table_that_a_spreadsheet_saved_again(table):
     rows = read_results(table)
     text = table.read_text().replace("false", "FALSE").replace(",", ";").replace(".", ",")
-    table.write_bytes((text + ";" * 45 + "\n").replace("\n", "\r\n").encode("utf-8-sig"))
+    table.write_bytes((text + ";" * (len(rows[0]) - 1) + "\n").replace("\n", "\r\n").encode("utf-8-sig"))
     assert read_results(table) == rows
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text[:-30], "line 21: format_version is empty; is the file cut short"),
+        (lambda text: text[:-4], "line 21: format_version is empty; is the file cut short"),
         (lambda text: text.replace(",40,3,", ",forty,3,", 1), "line 2: samples is 'forty'"),
         (lambda text: text.replace(",1\n", ",99\n"), "format version 99"),
     ],

@@ -9,12 +9,15 @@ if TYPE_CHECKING:
     from unmasklab.decoding.run import Run
     from unmasklab.decoding.specs import load_decoder
     from unmasklab.errors import InputError
+    from unmasklab.grammars.automaton import Automaton
     from unmasklab.grammars.grammar import Grammar
     from unmasklab.grammars.loading import load_grammar
+    from unmasklab.metrics.error_split import split_error
     from unmasklab.oracle.oracle import Oracle
     from unmasklab.protocols import Decoder, Denoiser, Prediction, Sampler, Step, View
 
 __all__ = [
+    "Automaton",
     "Decoder",
     "Denoiser",
     "Grammar",
@@ -29,6 +32,7 @@ __all__ = [
     "decoders",
     "load_decoder",
     "load_grammar",
+    "split_error",
 ]
 
 # Names load on first use, so that `unmasklab --help` does not wait for Numba.
@@ -37,8 +41,10 @@ _NAMES_BY_MODULE = {
     "decoding.run": ("Run",),
     "decoding.specs": ("load_decoder",),
     "errors": ("InputError",),
+    "grammars.automaton": ("Automaton",),
     "grammars.grammar": ("Grammar",),
     "grammars.loading": ("load_grammar",),
+    "metrics.error_split": ("split_error",),
     "oracle.oracle": ("Oracle",),
     "protocols": ("Decoder", "Denoiser", "Prediction", "Sampler", "Step", "View"),
 }

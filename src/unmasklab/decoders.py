@@ -1,6 +1,22 @@
 """The built-in decoders as classes: `Gaussian(sigma=20, steps=16)` is the spec `gaussian:sigma=20`."""
 
-from unmasklab.decoding.adaptive import Autoregressive, EntropyBounded
+from unmasklab.decoding.adaptive import Autoregressive, Bisect, EntropyBounded, Threshold
+from unmasklab.decoding.plans import Plan
 from unmasklab.decoding.schedules import Gaussian, Uniform
+from unmasklab.decoding.top_k import Confidence, Entropy, Halton, Llada, Margin, Random
 
-__all__ = ["Autoregressive", "EntropyBounded", "Gaussian", "Uniform"]
+__all__ = [
+    "Autoregressive",
+    "Bisect",
+    "Confidence",
+    "Entropy",
+    "EntropyBounded",
+    "Gaussian",
+    "Halton",
+    "Llada",
+    "Margin",
+    "Plan",
+    "Random",
+    "Threshold",
+    "Uniform",
+]

@@ -22,3 +22,11 @@ def match_name(kind: str, name: object, valid: Iterable[str]) -> str:
     if text.lower() not in spellings:
         raise unknown_name(kind, text, spellings.values())
     return spellings[text.lower()]
+
+
+def check_version(path: object, version: object, newest: int) -> None:
+    """Refuse a stored file whose format this release does not know."""
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} is damaged: its format version is {version!r}")
+    if version > newest:
+        raise InputError(f"{path} has format version {version}, but this unmasklab reads up to {newest}; upgrade it")

@@ -1,5 +1,6 @@
 """Reading users' files, and writing ours whole or not at all."""
 
+import hashlib
 import os
 from collections.abc import Hashable
 from pathlib import Path
@@ -20,6 +21,11 @@ def read_text(path: Path, most_bytes: int | None = MAX_CONFIG_BYTES) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def digest(content: bytes) -> str:
+    """A short fingerprint. It starts with a letter, so that no spreadsheet takes it for a number."""
+    return "x" + hashlib.sha256(content).hexdigest()[:16]
 
 
 def write_atomically(path: Path, content: bytes) -> None:

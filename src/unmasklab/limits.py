@@ -1,7 +1,7 @@
 """Every size limit. Input past one is refused before the work that it would cause."""
 
 MAX_LENGTH = 20_000
-MAX_STATES = 300_000
+MAX_STATES = 200_000
 MAX_NODES = 1_200_000
 MAX_EDGES = 8_000_000
 MAX_STEPS = 1_000_000
@@ -9,3 +9,11 @@ MAX_STEPS = 1_000_000
 MAX_RUN_SLOTS = 30_000_000
 MAX_CELLS = 200_000
 MAX_CONFIG_BYTES = 1_000_000
+MAX_ALPHABET = 1_000
+MAX_PATTERN_POSITIONS = 3_000
+MAX_RULES = 5_000
+# A context-free grammar's rules, in normal form, times the length.
+MAX_RULE_WIDTHS = 1_000_000
+MAX_PLAN_STEPS = 256
+MAX_PLAN_LENGTH = 1_024
+MAX_PLAN_BYTES = 20_000_000

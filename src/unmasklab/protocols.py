@@ -138,6 +138,10 @@ class View:
 
     def best(self, scores: ArrayLike, count: ArrayLike = 1) -> Bools:
         """The `count` masked slots of each row with the highest scores."""
+        if self._ties == "left" and np.all(np.equal(count, 1)):
+            # One slot needs no sort. nan_to_num keeps a score of -inf above the slots that are not masked.
+            keys = np.where(self.masked, np.nan_to_num(settle(np.asarray(scores, np.float64)), nan=-1e308), -np.inf)
+            return self.masked & (np.arange(keys.shape[1]) == keys.argmax(axis=1)[:, None])
         return self.first(self.order(scores), count)
 
 
@@ -150,6 +154,8 @@ class Decoder(Settings):
 
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     ties: Ties = "left"
+    #: Decode blocks of this many slots in turn, from left to right, sharing the steps among them.
+    block: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
@@ -158,6 +164,9 @@ class Decoder(Settings):
         if not self.takes_steps and self.steps is not None:
             raise ValueError("it takes no step budget; leave `steps` out")
         return self
+
+    def check(self, denoiser: Denoiser, canvas: Ints) -> None:
+        """Raise an `InputError` for canvases that this decoder cannot decode. Called before any pass."""
 
     def start(self, view: View) -> Any:
         """State to keep between steps, as an array with one entry for each row."""

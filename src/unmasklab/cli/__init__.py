@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from unmasklab.cli import cells, sweeps
+from unmasklab.cli import cells, plans, sweeps
 from unmasklab.cli.printing import notice
 from unmasklab.errors import InputError
 
@@ -19,7 +19,14 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., None]] = [sweeps.reproduce, cells.sample, cells.marginals, sweeps.sweep, sweeps.report]
+COMMANDS: list[Callable[..., None]] = [
+    sweeps.reproduce,
+    cells.sample,
+    cells.marginals,
+    sweeps.sweep,
+    sweeps.report,
+    plans.plan,
+]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 

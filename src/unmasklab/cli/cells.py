@@ -1,9 +1,12 @@
 """Commands on one grammar at one length."""
 
+from functools import partial
 from math import isfinite
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
+from unmasklab.errors import InputError
 
 if TYPE_CHECKING:
     from unmasklab.experiments.measure import Outcome
@@ -24,6 +27,8 @@ def sample(
     prior: str = "strings",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    show: bool = False,
+    error_map: Path | None = None,
     json: bool = False,
 ) -> None:
     """Measure one decoder on one grammar, with example strings.
@@ -31,11 +36,11 @@ def sample(
     Parameters
     ----------
     grammar
-        A built-in name or label, such as aNbN or L3.
+        A built-in name or label such as aNbN or L3, regex:PATTERN, or a .lark file.
     length
         The longest content; the canvas has two slots more.
     decoder
-        name or name:key=value,key=value, such as gaussian:sigma=20.
+        name or name:key=value,key=value, such as gaussian:sigma=20. The name may be file.py:Class.
     steps
         The step budget, for decoders that take one.
     sampler
@@ -50,9 +55,14 @@ def sample(
         Below 1 sharpens categorical draws.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
+    show
+        Print one sample's unmasking, and mark the step that killed it.
+    error_map
+        Draw where the sampling error arises, by step and slot, into this .png or .pdf file.
     json
         Print one JSON object with the columns of results.csv.
     """
+    from unmasklab.cli.trace import trace
     from unmasklab.experiments.cell import Cell
     from unmasklab.experiments.measure import run_cell
     from unmasklab.progress import progress_bar
@@ -71,14 +81,35 @@ def sample(
     ).checked()
     if steps is not None and cell.steps is None:
         notice(f"{cell.decoder} takes no step budget, so --steps is ignored")
-    with progress_bar("samples", cell.samples) as advance:
+    if error_map and error_map.suffix.lower() not in (".png", ".pdf"):
+        raise InputError(f"--error-map {error_map} must end in .png or .pdf")
+    with progress_bar("decodes", cell.samples * (1 + cell.samples_plainly)) as advance:
         outcome = run_cell(cell, advance)
+    if error_map:
+        _save_error_map(outcome, str(cell), error_map)
     if json:
         print_json(outcome.row)
-        return
-    print_line(str(cell))
-    _print_measures(outcome)
-    _print_examples(outcome, cell.oracle().grammar.vocabulary)
+    else:
+        print_line(str(cell))
+        _print_measures(outcome)
+        _print_examples(outcome, cell.oracle().grammar.vocabulary)
+    if show:
+        (notice if json else print_line)("\n" + "\n".join(trace(cell.oracle(), outcome.run)))
+
+
+def _save_error_map(outcome: "Outcome", title: str, path: Path) -> None:
+    from unmasklab.files import write_atomically
+    from unmasklab.report.error_map import error_map
+    from unmasklab.report.style import figure_files
+
+    if outcome.split is None:
+        raise InputError(
+            "--error-map needs categorical sampling at temperature 1 and top-p 1, "
+            "by a decoder that does not look at drawn tokens"
+        )
+    (picture,) = figure_files(partial(error_map, outcome.split, title), [path.suffix.lower()[1:]]).values()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, picture)
 
 
 def _print_measures(outcome: "Outcome") -> None:
@@ -88,6 +119,10 @@ def _print_measures(outcome: "Outcome") -> None:
     row = outcome.row
     lines = [(name, row[name], f"95%: {row[name + '_low']:.3f} to {row[name + '_high']:.3f}") for name in RATES]
     lines += [(name, row[name], "") for name in ("dead_ends", "nfe", "steps_run")]
+    errors = ["sampling_error"] if row["denoiser"] == "oracle" else ["sampling_error", "learning_error"]
+    lines += [(name, row[name], f"± {number(row[name + '_se'])} nats") for name in errors if row[name] is not None]
+    if row["marginal_tv"] is not None:
+        lines.append(("marginal_tv", row["marginal_tv"], f"exact sampler: {row['marginal_tv_floor']:.3f}"))
     lines += [
         (name, row[name], f"exact sampler: {number(row[name + '_exact'])}")
         for name in MEASURES
@@ -113,7 +148,7 @@ def marginals(*, grammar: str, length: int, canvas: str = "", prior: str = "stri
     Parameters
     ----------
     grammar
-        A built-in name or label, such as aNbN or L3.
+        A built-in name or label such as aNbN or L3, regex:PATTERN, or a .lark file.
     length
         The longest content; the canvas has two slots more.
     canvas

@@ -90,13 +90,14 @@ class Loop:
         canvas, masked, span, state = self.tokens[rows], stage.masked, stage.span, None
         at_start = masked.sum(axis=1)
         remaining = at_start.copy()
+        steps_before = self.reveal_step[rows].max(axis=1, initial=stage.steps_before)
         for number in count(1):
             going = (remaining > 0) & ~self.dead_end[rows]
             if not going.any():
                 return
             if not going.all():
                 rows, canvas, masked, span = rows[going], canvas[going], masked[going], span[going]
-                at_start, remaining = at_start[going], remaining[going]
+                at_start, remaining, steps_before = at_start[going], remaining[going], steps_before[going]
                 state = None if state is None else state[going]
             view = View(
                 canvas=_read_only(canvas),
@@ -117,7 +118,9 @@ class Loop:
             row, slot, tokens = self._reveal(view, step, rows)
             canvas[row, slot] = self.tokens[rows[row], slot] = tokens
             masked[row, slot] = False
-            self.reveal_step[rows[row], slot] = number if step.number is None else step.number[row]
+            self.reveal_step[rows[row], slot] = steps_before[row] + (
+                number if step.number is None else step.number[row]
+            )
             remaining -= np.bincount(row, minlength=len(rows))
 
     def _reveal(self, view: View, step: Step, rows: Ints) -> tuple[Ints, Ints, Ints]:

@@ -1,7 +1,13 @@
-"""Decoder specs: `name` or `name:key=value,key=value`."""
+"""Decoder specs: `name` or `name:key=value,key=value`. The name may be `file.py:Class`."""
 
-from unmasklab.decoding.adaptive import Autoregressive, EntropyBounded
+import re
+from typing import Any
+
+from unmasklab.decoding.adaptive import Autoregressive, Bisect, EntropyBounded, Threshold
+from unmasklab.decoding.plans import Plan
+from unmasklab.decoding.plugins import explain_errors_in, load_plugin, plugin_file
 from unmasklab.decoding.schedules import Gaussian, Uniform
+from unmasklab.decoding.top_k import Confidence, Entropy, Halton, Llada, Margin, Random
 from unmasklab.errors import InputError, match_name
 from unmasklab.protocols import Decoder
 
@@ -10,26 +16,41 @@ BUILT_IN: dict[str, type[Decoder]] = {
     "gaussian": Gaussian,
     "ar": Autoregressive,
     "eb": EntropyBounded,
+    "random": Random,
+    "confidence": Confidence,
+    "llada": Llada,
+    "entropy": Entropy,
+    "margin": Margin,
+    "threshold": Threshold,
+    "halton": Halton,
+    "bisect": Bisect,
+    "plan": Plan,
 }
 
 
 def load_decoder(spec: str, steps: int | None = None) -> Decoder:
     """The decoder that `spec` names. One that takes no step budget ignores `steps`."""
     name, options = split_spec(spec)
-    kind = decoder_class(name)
+    kind = load_plugin(name) if plugin_file(name) else BUILT_IN[name]
     try:
-        return kind(**options, steps=steps if kind.takes_steps else None)
+        with explain_errors_in(plugin_file(name)):
+            values: dict[str, Any] = {**options, "steps": steps if kind.takes_steps else None}
+            return kind(**values)
     except InputError as error:
         raise InputError(f"decoder {spec!r}: {error}") from None
 
 
-def decoder_class(name: str) -> type[Decoder]:
-    return BUILT_IN[match_name("decoder", name, BUILT_IN)]
-
-
 def split_spec(spec: str) -> tuple[str, dict[str, str]]:
-    """A spec's name, and its options as text."""
-    name, _, listed = spec.partition(":")
+    """A spec's name in its standard spelling, and its options as text."""
+    if plugin := re.fullmatch(r"(.+?\.py:\w*)(?::(.*))?", spec.strip(), re.DOTALL):
+        name, listed = plugin[1], plugin[2] or ""
+    elif spec.endswith(".py"):
+        raise InputError(f"decoder {spec!r}: name the class too, as file.py:Class")
+    elif "=" in spec.partition(":")[0]:
+        raise InputError(f"unknown decoder {spec!r}; in a YAML list, put quotes around a spec that has a comma")
+    else:
+        name, _, listed = spec.partition(":")
+        name = match_name("decoder", name, BUILT_IN)
     options: dict[str, str] = {}
     for option in filter(str.strip, listed.split(",")):
         key, equals, value = (part.strip() for part in option.partition("="))
@@ -40,12 +61,12 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
         if key in options:
             raise InputError(f"decoder {spec!r}: the option {key!r} is given twice; keep one")
         options[key] = value
-    return name.strip(), options
+    return name, options
 
 
 def standard_spec(spec: str, decoder: Decoder) -> str:
     """One spelling for the spec that `decoder` was loaded from: its own options first, numbers shortest."""
-    name = match_name("decoder", split_spec(spec)[0], BUILT_IN)
+    name = split_spec(spec)[0]
     keys = sorted(type(decoder).model_fields, key=lambda key: key in Decoder.model_fields)
     given = [key for key in keys if key in decoder.model_fields_set and key != "steps"]
     options = ",".join(f"{key}={_spell(getattr(decoder, key))}" for key in given)

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
-from unmasklab.decoding.specs import load_decoder, standard_spec
+from unmasklab.decoding.plugins import explain_errors_in, plugin_file
+from unmasklab.decoding.specs import load_decoder, split_spec, standard_spec
+from unmasklab.decoding.stages import stages
 from unmasklab.errors import InputError
+from unmasklab.files import digest, read_text
 from unmasklab.grammars.loading import load_grammar
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.protocols import Sampler
@@ -35,6 +39,8 @@ class Cell:
         draws = Draws(samples=self.samples, seed=self.seed)
         oracle = self.oracle()
         draws.check_fits(len(oracle.blank))
+        with explain_errors_in(self.decoder_file):
+            list(stages(oracle, decoder, oracle.blank[None]))
         return Cell(
             grammar=oracle.grammar.name,
             length=oracle.length,
@@ -50,6 +56,22 @@ class Cell:
 
     def oracle(self) -> Oracle:
         return _cached_oracle(load_grammar(self.grammar), self.length, self.prior)
+
+    @property
+    def samples_plainly(self) -> bool:
+        """Whether tokens are drawn from the denoiser's rows as they are, which the errors in nats assume."""
+        return (self.sampler, self.temperature, self.top_p) == ("categorical", 1, 1)
+
+    @property
+    def decoder_file(self) -> Path | None:
+        return plugin_file(split_spec(self.decoder)[0])
+
+    def inputs(self) -> str | None:
+        """A fingerprint of the files behind this cell, if there are any."""
+        name, options = split_spec(self.decoder)
+        file = Path(options["file"]) if name == "plan" else self.decoder_file
+        parts = [load_grammar(self.grammar).fingerprint, file and digest(read_text(file, None).encode())]
+        return "".join(map(str, filter(None, parts))) or None
 
     def __str__(self) -> str:
         steps = "" if self.steps is None else f", T = {self.steps}"

@@ -1,6 +1,7 @@
 """Sweep configs: a grid of cells, or a list of grids."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from unmasklab.decoding.specs import split_spec
 from unmasklab.errors import InputError
 from unmasklab.experiments.cell import Cell
 from unmasklab.files import read_yaml
@@ -56,7 +58,9 @@ class Grid(Settings):
 
     def cells(self, repeats: int) -> Iterator[Cell]:
         for values in product(*(getattr(self, key) for key in _AXES)):
-            yield Cell(**dict(zip(_AXES.values(), values, strict=True)), samples=self.samples * repeats)
+            cell = Cell(**dict(zip(_AXES.values(), values, strict=True)), samples=self.samples * repeats)
+            # A plan has its own budget, and gives one row.
+            yield replace(cell, steps=None) if split_spec(cell.decoder)[0] == "plan" else cell
 
 
 def cells_of(grids: Iterable[Grid], repeats: int = 1) -> list[Cell]:

@@ -1,15 +1,19 @@
 """From a cell to its row of results."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from unmasklab.arrays import Ints
 from unmasklab.decoding.loop import Progress, decode
+from unmasklab.decoding.plugins import explain_errors_in
 from unmasklab.decoding.run import Run
 from unmasklab.decoding.specs import load_decoder
 from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.table import COLUMNS, FORMAT_VERSION, Row
+from unmasklab.experiments.table import COLUMNS, ERRORS, FORMAT_VERSION, Row
 from unmasklab.metrics.accuracy import Verdicts, judge
-from unmasklab.metrics.diversity import Measures, measure_diversity
+from unmasklab.metrics.diversity import measure_diversity
+from unmasklab.metrics.error_split import ErrorSplit, LooksAtDraws, exact_draws, split_error
+from unmasklab.metrics.marginal_distance import marginal_tv
 from unmasklab.oracle.oracle import Oracle
 
 
@@ -17,51 +21,60 @@ from unmasklab.oracle.oracle import Oracle
 class Outcome:
     run: Run
     verdicts: Verdicts
+    #: None where the errors are not defined.
+    split: ErrorSplit | None
     row: Row
 
 
 def run_cell(cell: Cell, progress: Progress | None = None) -> Outcome:
-    """Decode and measure a checked cell."""
-    oracle = cell.oracle()
-    run = decode(
-        oracle,
-        load_decoder(cell.decoder, cell.steps),
-        samples=cell.samples,
-        seed=cell.seed,
-        sampler=cell.sampler,
-        temperature=cell.temperature,
-        top_p=cell.top_p,
-        progress=progress,
-    )
-    verdicts = judge(oracle.grammar, run.tokens, run.dead_end)
+    """Decode and measure a checked cell. `progress` counts each sample twice where errors may be defined."""
+    oracle, inputs, decoder, split = cell.oracle(), cell.inputs(), load_decoder(cell.decoder, cell.steps), None
+    with explain_errors_in(cell.decoder_file):
+        run = decode(
+            oracle,
+            decoder,
+            samples=cell.samples,
+            seed=cell.seed,
+            sampler=cell.sampler,
+            temperature=cell.temperature,
+            top_p=cell.top_p,
+            progress=progress,
+        )
+        if cell.samples_plainly:
+            with suppress(LooksAtDraws):
+                split = split_error(oracle, decoder, samples=cell.samples, seed=cell.seed, progress=progress)
+    verdicts = judge(oracle, run.tokens, run.dead_end)
     valid = verdicts.valid
-    strings = [text for text, is_valid in zip(verdicts.contents, valid, strict=True) if is_valid]
-    diversity = measure_diversity(oracle.grammar, oracle.length, strings)
-    exact = _exact_diversity(oracle, len(strings), cell.seed)
     row: Row = {
         **asdict(cell),
         **verdicts.rates(),
-        "valid": len(strings),
+        "valid": int(valid.sum()),
         "dead_ends": int(run.dead_end.sum()),
-        "nfe": float(run.nfe[valid].mean()) if strings else None,
+        "nfe": float(run.nfe[valid].mean()) if valid.any() else None,
         "steps_run": float(run.steps_run.mean()),
-        **diversity,
-        **{f"{name}_exact": value for name, value in exact.items()},
-        "collapsed": len(set(strings)) < (exact["distinct"] or 0) / 2,
+        **_beside_an_exact_sampler(oracle, run.tokens[valid], cell.seed),
+        **{name: getattr(split, name, None) for name in ERRORS},
+        "inputs": inputs,
         "format_version": FORMAT_VERSION,
     }
-    return Outcome(run, verdicts, {column: row[column] for column in COLUMNS})
+    return Outcome(run, verdicts, split, {column: row[column] for column in COLUMNS})
 
 
 def measure_cell(cell: Cell) -> Row:
     return run_cell(cell).row
 
 
-def _exact_draws(oracle: Oracle, samples: int, seed: int) -> Ints:
-    # The far end of the seed range keeps these draws apart from the decode's.
-    return oracle.sample(samples, seed=2**63 - 1 - seed)
-
-
-def _exact_diversity(oracle: Oracle, samples: int, seed: int) -> Measures:
-    strings = oracle.grammar.vocabulary.contents(_exact_draws(oracle, samples, seed))
-    return measure_diversity(oracle.grammar, oracle.length, strings)
+def _beside_an_exact_sampler(oracle: Oracle, valid: Ints, seed: int) -> Row:
+    """The measures that depend on the number of samples, for `valid` and for as many exact draws."""
+    drawn = exact_draws(oracle, len(valid), seed)
+    ours, exact = (
+        measure_diversity(oracle.grammar, oracle.length, oracle.grammar.vocabulary.contents(tokens))
+        for tokens in (valid, drawn)
+    )
+    return {
+        **ours,
+        **{f"{name}_exact": value for name, value in exact.items()},
+        "collapsed": (ours["distinct"] or 0) < (exact["distinct"] or 0) / 2,
+        "marginal_tv": marginal_tv(oracle, valid),
+        "marginal_tv_floor": marginal_tv(oracle, drawn),
+    }

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, check_version
 from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.table import RESULTS_FILE, Row, cell_of, check_version, read_results, write_results
+from unmasklab.experiments.table import FORMAT_VERSION, RESULTS_FILE, Row, cell_of, read_results, write_results
 
 JOURNAL_FILE = "results.journal"
 
@@ -26,6 +26,11 @@ class Store:
             raise InputError(
                 f"{folder} holds results of a different run, such as the cell ({foreign[0]}); "
                 "choose another folder, or keep its cells in this run"
+            )
+        if stale := [cell for cell, row in self.rows.items() if row["inputs"] != cell.inputs()]:
+            raise InputError(
+                f"a file behind the cell ({stale[0]}) has changed since {folder} was written; "
+                "choose another folder, or restore the file"
             )
         self.fold()
 
@@ -47,7 +52,7 @@ class Store:
         except ValueError:
             raise InputError(f"{self._journal} is damaged; delete it, and its cells will run again") from None
         for row in rows:
-            check_version(self._journal, row["format_version"])
+            check_version(self._journal, row["format_version"], FORMAT_VERSION)
         return rows
 
 

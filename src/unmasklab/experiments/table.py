@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, check_version
 from unmasklab.experiments.cell import Cell
 from unmasklab.files import read_text, write_atomically
 from unmasklab.metrics.accuracy import RATES
@@ -16,6 +16,8 @@ from unmasklab.metrics.diversity import MEASURES
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.csv"
+
+ERRORS = ("sampling_error", "sampling_error_se", "learning_error", "learning_error_se")
 
 Row = dict[str, Any]
 
@@ -39,6 +41,8 @@ COLUMNS: dict[str, type] = {
     "steps_run": float,
     **{name + kind: int if name == "distinct" else float for name in MEASURES for kind in ("", "_exact")},
     "collapsed": bool,
+    **dict.fromkeys(("marginal_tv", "marginal_tv_floor", *ERRORS), float),
+    "inputs": str,
     "format_version": int,
 }
 CELL_COLUMNS = [field.name for field in fields(Cell)]
@@ -75,17 +79,10 @@ def read_results(path: Path) -> list[Row]:
     raw = raw.filter(pl.any_horizontal(pl.exclude("_line").is_not_null()))
     if "format_version" in raw.columns:
         for version in _typed(path, raw, "format_version", separator).unique():
-            check_version(path, version)
+            check_version(path, version, FORMAT_VERSION)
     if missing := [column for column in COLUMNS if column not in raw.columns]:
         raise InputError(f"{path} is not a results table: its first line lacks {', '.join(missing[:5])}")
     return pl.DataFrame([_typed(path, raw, column, separator) for column in COLUMNS]).to_dicts()
-
-
-def check_version(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, but this unmasklab reads up to {FORMAT_VERSION}; upgrade it"
-        )
 
 
 def _typed(path: Path, raw: pl.DataFrame, column: str, separator: str) -> pl.Series:

@@ -30,17 +30,23 @@ class Automaton:
     step: Callable[[Any, str], Hashable | None]
     accepts: Callable[[Any], bool]
 
-    def tabulate(self, length: int) -> StateTable:
+    def __post_init__(self) -> None:
+        if not isinstance(self.alphabet, str) or not 0 < len(self.alphabet) == len(set(self.alphabet)):
+            raise InputError(f"the alphabet {self.alphabet!r} must be a string with each character once")
+
+    def tabulate(self, length: int, most_states: int = MAX_STATES) -> StateTable:
         """The states that strings of up to `length` characters reach."""
         numbers: dict[Hashable, int] = {self.start: 0}
         states = [self.start]
         moves: list[list[int]] = []
-        most = min(MAX_STATES, MAX_EDGES // len(self.alphabet))
+        most = min(most_states, MAX_EDGES // len(self.alphabet))
         for _ in range(length):
             for state in states[len(moves) :]:
                 row = []
                 for character in self.alphabet:
                     target = self.step(state, character)
+                    if not isinstance(target, Hashable):
+                        raise InputError(f"the state {target!r} cannot be hashed; use a number, a string or a tuple")
                     if target is not None and target not in numbers:
                         numbers[target] = len(states)
                         states.append(target)
@@ -48,7 +54,7 @@ class Automaton:
                 moves.append(row)
                 if len(states) > most:
                     raise InputError(
-                        f"at length {length} the automaton has more than {most:,} states, "
+                        f"the automaton has more than {most:,} states, "
                         "which is the limit; use a shorter length or a simpler grammar"
                     )
         moves += [[-1] * len(self.alphabet)] * (len(states) - len(moves))

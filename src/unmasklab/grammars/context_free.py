@@ -17,6 +17,11 @@ class ContextFree:
     start: Hashable
     rules: Mapping[Hashable, Sequence[Sequence[Hashable]]]
 
+    @property
+    def alphabet(self) -> str:
+        symbols = {symbol for bodies in self.rules.values() for body in bodies for symbol in body}
+        return "".join(sorted(str(symbol) for symbol in symbols if symbol not in self.rules))
+
     def normal_form(self) -> Rules:
         """The same non-empty strings by rules of one or two symbols; ambiguous just where this grammar is.
 

@@ -22,9 +22,12 @@ class Grammar:
     vocabulary: Vocabulary
     #: What the oracle counts. The rules are written apart from it, so that each checks the other.
     definition: Automaton | ContextFree
-    rule1: Rule
+    #: A user's grammar has no rule 1 but the language itself.
+    rule1: Rule | None = None
     rule2: Rule = always
     label: str | None = None
+    #: Of the file behind the grammar, if there is one.
+    fingerprint: str | None = None
 
     def __repr__(self) -> str:
         return f"Grammar({self.name!r})"

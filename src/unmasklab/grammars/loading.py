@@ -1,11 +1,48 @@
-"""From a grammar's name to the grammar."""
+"""From a grammar's name, pattern, file or automaton to the grammar."""
 
-from unmasklab.errors import match_name
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from unmasklab.errors import InputError, match_name
+from unmasklab.files import digest, read_text
+from unmasklab.grammars.automaton import Automaton
 from unmasklab.grammars.grammar import Grammar
+from unmasklab.grammars.lark_file import read_lark
 from unmasklab.grammars.library import BY_LABEL, BY_NAME
+from unmasklab.grammars.regex import regex_automaton
+from unmasklab.grammars.vocabulary import Vocabulary
 
 
-def load_grammar(name: str) -> Grammar:
-    """A built-in grammar by its name or label, in any letter case."""
+def load_grammar(source: str | os.PathLike[str] | Automaton) -> Grammar:
+    """A built-in name or label in any letter case, `regex:PATTERN`, a `.lark` file, or an `Automaton`."""
+    if isinstance(source, Automaton):
+        return Grammar(name="automaton", vocabulary=Vocabulary.of(source.alphabet), definition=source)
+    name = str(source)
+    if name.lower().startswith("regex:"):
+        return _from_regex(name.partition(":")[2])
+    if name.lower().endswith(".lark"):
+        return _from_lark(name, read_text(Path(name)))
     built_in = BY_NAME | BY_LABEL
-    return built_in[match_name("grammar", name, built_in)]
+    try:
+        return built_in[match_name("grammar", name, built_in)]
+    except InputError as error:
+        raise InputError(f"{error}; or regex:PATTERN, or a .lark file") from None
+
+
+@lru_cache(maxsize=32)
+def _from_regex(pattern: str) -> Grammar:
+    automaton = regex_automaton(pattern)
+    return Grammar(name=f"regex:{pattern}", vocabulary=Vocabulary.of(automaton.alphabet), definition=automaton)
+
+
+@lru_cache(maxsize=32)
+def _from_lark(name: str, text: str) -> Grammar:
+    definition = read_lark(text, Path(name))
+    if not definition.alphabet:
+        raise InputError(f"{name} has no string of one or more characters")
+    # Of the rules, not the text: those cover imported files, and leave out comments.
+    fingerprint = digest(repr(definition).encode())
+    return Grammar(
+        name=name, vocabulary=Vocabulary.of(definition.alphabet), definition=definition, fingerprint=fingerprint
+    )

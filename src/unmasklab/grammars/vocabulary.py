@@ -1,6 +1,7 @@
 """Token ids, and canvases as text."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count
@@ -9,9 +10,17 @@ import numpy as np
 
 from unmasklab.arrays import Ints
 from unmasklab.errors import InputError
+from unmasklab.limits import MAX_ALPHABET
 
 EOS, SOS, PAD, MASK = 2, 3, 4, 5
 SPECIAL_NAMES = {EOS: "EOS", SOS: "SOS", PAD: "PAD", MASK: "MASK"}
+
+
+def check_alphabet(characters: Collection[str]) -> None:
+    if len(characters) > MAX_ALPHABET:
+        raise InputError(f"the alphabet passes the limit of {MAX_ALPHABET:,} characters; narrow its ranges")
+    if any("\ud800" <= character <= "\udfff" for character in characters):
+        raise InputError("the alphabet has a surrogate code point, which is no character; is the text UTF-8?")
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class Vocabulary:
     @classmethod
     def of(cls, alphabet: str) -> "Vocabulary":
         """Ids 0, 1, 6, 7, … in code-point order."""
+        check_alphabet(alphabet)
         return cls(dict(zip(sorted(set(alphabet)), chain((0, 1), count(MASK + 1)), strict=False)))
 
     @property
@@ -42,6 +52,11 @@ class Vocabulary:
         text = points[kept].astype("<u4").tobytes().decode("utf-32-le")
         ends = kept.sum(axis=1).cumsum().tolist()
         return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def canvases(self, contents: list[str], length: int) -> Ints:
+        """The full canvas of each string, none longer than `length`."""
+        rows = [[SOS, *map(self.ids.__getitem__, text), EOS, *[PAD] * (length - len(text))] for text in contents]
+        return np.array(rows, np.int64).reshape(len(rows), length + 2)
 
     def show(self, canvas: Ints) -> str:
         """One canvas as text that `parse` reads back, without a leading SOS."""

@@ -1,13 +1,15 @@
 """Whether samples meet a grammar's rules and the canvas format."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from unmasklab.arrays import Bools, Ints
-from unmasklab.grammars.grammar import Grammar, Rule
+from unmasklab.grammars.grammar import Rule
 from unmasklab.grammars.vocabulary import EOS, MASK, PAD, SOS
 from unmasklab.metrics.intervals import wilson
+from unmasklab.oracle.oracle import Oracle
 
 RATES = ("accuracy", "rule1", "rule2", "format")
 
@@ -35,16 +37,23 @@ class Verdicts:
         return rates
 
 
-def judge(grammar: Grammar, tokens: Ints, dead_end: Bools) -> Verdicts:
+def judge(oracle: Oracle, tokens: Ints, dead_end: Bools) -> Verdicts:
     """Rules are judged on the content before the first EOS. A dead end fails them all."""
+    grammar = oracle.grammar
     contents = grammar.vocabulary.contents(tokens)
     living = {text for text, dead in zip(contents, dead_end, strict=True) if not dead}
 
-    def meets(rule: Rule) -> Bools:
-        passing = set(filter(rule, living))
+    def meets(rule: Rule | None) -> Bools:
+        passing = set(filter(rule, living)) if rule else _in_language(oracle, living)
         return np.array([text in passing for text in contents], dtype=bool) & ~dead_end
 
     return Verdicts(contents, meets(grammar.rule1), meets(grammar.rule2), in_format(tokens))
+
+
+def _in_language(oracle: Oracle, contents: set[str]) -> set[str]:
+    fitting = [text for text in contents if len(text) <= oracle.length]
+    log_counts = oracle.log_count(oracle.grammar.vocabulary.canvases(fitting, oracle.length))
+    return set(compress(fitting, np.isfinite(log_counts)))
 
 
 def in_format(tokens: Ints) -> Bools:

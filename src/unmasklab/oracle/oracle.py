@@ -8,13 +8,15 @@ from unmasklab.arrays import Bools, Floats, Ints
 from unmasklab.canvases import check_canvas
 from unmasklab.errors import InputError
 from unmasklab.grammars.automaton import Automaton
+from unmasklab.grammars.context_free import ContextFree
 from unmasklab.grammars.grammar import Grammar
 from unmasklab.grammars.vocabulary import MASK
 from unmasklab.limits import MAX_LENGTH
+from unmasklab.oracle.ambiguity import refuse_ambiguity
 from unmasklab.oracle.engine import Engine
 from unmasklab.oracle.spans import compile_context_free
 from unmasklab.oracle.trellis import compile_automaton
-from unmasklab.protocols import Denoiser, Prediction
+from unmasklab.protocols import Denoiser
 from unmasklab.settings import Draws, Prior, Settings
 from unmasklab.tables import TablePrediction
 
@@ -44,7 +46,11 @@ class Oracle(Denoiser):
             circuit = compile_automaton(grammar.definition, grammar.vocabulary, self.length)
         else:
             circuit = compile_context_free(grammar.definition, grammar.vocabulary, self.length)
+        #: The size of the circuit, which a pass's cost follows.
+        self.edges = int(circuit.starts[circuit.root + 1])
         self._counter = Engine.counting(circuit)
+        if isinstance(grammar.definition, ContextFree) and grammar.rule1 is None:
+            refuse_ambiguity(grammar.definition, grammar.vocabulary, self._counter)
         self._engine = self._counter if self.prior == "strings" else self._counter.with_equal_lengths()
         self._log_normaliser = float(self._engine.log_total(self.blank[None])[0])
 
@@ -69,7 +75,7 @@ class Oracle(Denoiser):
         canvas = draws.repeat(self.blank[None])
         return self._engine.sample(canvas, np.random.default_rng(draws.seed))[0]
 
-    def __call__(self, canvas: Ints, t: Floats | None = None) -> Prediction:
+    def __call__(self, canvas: Ints, t: Floats | None = None) -> "OraclePrediction":
         return OraclePrediction(self._engine, self._check(canvas))
 
     def _check(self, canvas: ArrayLike) -> Ints:

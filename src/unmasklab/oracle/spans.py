@@ -6,8 +6,10 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from unmasklab.arrays import Bools, Ints
+from unmasklab.errors import InputError
 from unmasklab.grammars.context_free import ContextFree, Rules
 from unmasklab.grammars.vocabulary import Vocabulary
+from unmasklab.limits import MAX_RULE_WIDTHS
 from unmasklab.oracle.circuit import Circuit, CircuitBuilder, check_size, no_string
 
 #: For each symbol, which widths of span it can fill.
@@ -17,7 +19,7 @@ Widths = dict[Hashable, Bools]
 def compile_context_free(grammar: ContextFree, vocabulary: Vocabulary, length: int) -> Circuit:
     """A node for each (symbol, width, offset) in some parse: the weight of what it derives there."""
     rules = grammar.normal_form()
-    widths = _widths(rules, vocabulary, length)
+    widths = possible_widths(rules, vocabulary, length)
     lengths = np.flatnonzero(widths[grammar.start])
     if not len(lengths):
         raise no_string(length)
@@ -36,7 +38,7 @@ def compile_context_free(grammar: ContextFree, vocabulary: Vocabulary, length: i
         offsets = np.flatnonzero(np.unpackbits(bits, bitorder="little"))
         parents = key(head, width, offsets)
         for body in rules[head]:
-            splits = _splits(body, width, widths)[:, None]
+            splits = splits_of(body, width, widths)[:, None]
             if len(splits):
                 rest = key(body[1], width - splits, offsets + splits) if len(body) == 2 else builder.one
                 builder.add(parents, key(body[0], splits, offsets), rest)
@@ -48,19 +50,24 @@ def compile_context_free(grammar: ContextFree, vocabulary: Vocabulary, length: i
     return builder.finish(whole)
 
 
-def _splits(body: tuple[Hashable, ...], width: int, widths: Widths) -> Ints:
+def splits_of(body: tuple[Hashable, ...], width: int, widths: Widths) -> Ints:
     """The widths that the first symbol of `body` can take when the whole fills `width`."""
     if len(body) == 1:
         return np.array([width] if widths[body[0]][width] else [], np.int64)
     return np.flatnonzero(widths[body[0]][: width + 1] & widths[body[1]][width::-1])
 
 
-def _widths(rules: Rules, vocabulary: Vocabulary, length: int) -> Widths:
+def possible_widths(rules: Rules, vocabulary: Vocabulary, length: int) -> Widths:
+    if sum(map(len, rules.values())) * length > MAX_RULE_WIDTHS:
+        raise InputError(
+            f"the grammar's rules times the length pass {MAX_RULE_WIDTHS:,}, which is the limit; "
+            "use a shorter length or a simpler grammar"
+        )
     widths: Widths = {character: np.arange(length + 1) == 1 for character in vocabulary.ids}
     widths |= {head: np.zeros(length + 1, bool) for head in rules}
     for width in range(1, length + 1):
         for head, bodies in rules.items():
-            widths[head][width] = any(len(_splits(body, width, widths)) for body in bodies)
+            widths[head][width] = any(len(splits_of(body, width, widths)) for body in bodies)
     return widths
 
 
@@ -78,7 +85,7 @@ def _used_spans(
                 continue
             nodes += offsets.bit_count()
             for body in rules[head]:
-                splits = _splits(body, width, widths).tolist()
+                splits = splits_of(body, width, widths).tolist()
                 edges += len(splits) * offsets.bit_count()
                 check_size(nodes, edges, length)
                 for split in splits:

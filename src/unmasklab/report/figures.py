@@ -1,17 +1,15 @@
 """The report's figures: which there are, when each applies, and how they are saved."""
 
-import io
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
 
-from unmasklab.report import curves, definitions, maps, scatters
+from unmasklab.report import curves, definitions, frontier, maps, scatters
 from unmasklab.report.panels import SAMPLERS, Panel
-from unmasklab.report.style import STYLE
+from unmasklab.report.style import figure_files
 
 PANELS_PER_FIGURE = 12
 
@@ -23,7 +21,7 @@ class Kind:
     caption: str
     draw: Callable[[Sequence[Panel]], Figure]
     #: A panel takes part when it has a row like each of these.
-    needs: tuple[dict[str, str], ...] = ()
+    needs: tuple[dict[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def _for_each_sampler(
     ]
 
 
-_CATEGORICAL = {"sampler": "categorical"}
+_CATEGORICAL: dict[str, Any] = {"sampler": "categorical"}
 KINDS = (
     *_for_each_sampler(
         "accuracy_vs_steps",
@@ -63,6 +61,30 @@ KINDS = (
         "A step that reveals nothing needs no pass. Passes are averaged over valid samples, so a cell with "
         "none is left out.",
         curves.accuracy_against_nfe,
+    ),
+    Kind(
+        "frontier_accuracy",
+        "The frontier in accuracy",
+        "The grey staircase is the best cell, not collapsed, within each number of passes. A cell without a valid "
+        "sample has no nfe, and stands at its steps.",
+        frontier.accuracy_frontier,
+        (_CATEGORICAL,),
+    ),
+    Kind(
+        "frontier_nats",
+        "The frontier in nats",
+        "Sampling error, plus learning error for a network: a bound on the KL from the target to the output. The "
+        "scale is linear below 0.1. It is not defined for a decoder that looks at drawn tokens, such as llada.",
+        frontier.error_frontier,
+        (_CATEGORICAL | {"temperature": 1, "top_p": 1},),
+    ),
+    Kind(
+        "marginal_tv",
+        "Valid is not the same as right",
+        "How far the valid samples' token frequencies lie from the target's, as a multiple of an exact sampler's "
+        "distance at the same count. A point far above 1 is biased, however accurate. Cells need 30 valid samples.",
+        frontier.marginal_distance,
+        (_CATEGORICAL,),
     ),
     Kind(
         "best_decoders",
@@ -142,14 +164,4 @@ def plan_drawings(panels: Sequence[Panel]) -> list[Drawing]:
 
 def render(drawing: Drawing) -> tuple[str, dict[str, bytes]]:
     """The drawing's name, and its file for each format."""
-    files = {}
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        # A user's alphabet may pass the font's. The page still has the text.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = drawing.kind.draw(drawing.panels)
-        for extension in ("png", "pdf"):
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=extension)
-            figure.set_layout_engine("none")
-            files[extension] = buffer.getvalue()
-    return drawing.name, files
+    return drawing.name, figure_files(partial(drawing.kind.draw, drawing.panels))

@@ -1,7 +1,6 @@
 """Figures that are tables of colour."""
 
 from collections.abc import Callable, Sequence
-from math import ceil, log2
 from textwrap import fill
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.image import AxesImage
 
 from unmasklab.arrays import Floats
 from unmasklab.experiments.table import Row
-from unmasklab.report.panels import Panel
+from unmasklab.report.panels import Panel, pass_budgets
 from unmasklab.report.style import blank_figure, panel_figure
 
 SYMBOLS = {"sigma": "σ", "gamma": "γ", "theta": "θ"}
@@ -74,12 +73,6 @@ def contenders(panel: Panel) -> list[Row]:
     """The cells that may win a ranking: categorical, with valid samples, and not collapsed."""
     rows = (row for series in panel.series() for row in panel.curve(series))
     return [row for row in rows if row["valid"] and not row["collapsed"]]
-
-
-def pass_budgets(panels: Sequence[Panel]) -> list[int]:
-    """Powers of two, up to the first that every contender fits."""
-    most = max((row["nfe"] for panel in panels for row in contenders(panel)), default=1)
-    return [2**power for power in range(ceil(log2(max(most, 1))) + 1)]
 
 
 def best_decoders(panels: Sequence[Panel]) -> Figure:

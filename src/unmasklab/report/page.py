@@ -18,6 +18,7 @@ from unmasklab.report.caveats import CAVEATS
 from unmasklab.report.claims import CLAIMS
 from unmasklab.report.evidence import study_panels
 from unmasklab.report.figures import Drawing, plan_drawings, render
+from unmasklab.report.frontier import rankings
 from unmasklab.report.panels import Panel, arrange
 
 TEMPLATES = Environment(
@@ -39,7 +40,7 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
         samples=sum(row["samples"] for row in rows),
         study=_study_section(panels, rows),
         figures=[(drawing, pictures[drawing.name]) for drawing in drawings],
-        panels=panels,
+        panels=[(panel, rankings(panel)) for panel in panels],
         has_choosers=any(panel.choosers for panel in panels),
     )
     write_atomically(folder / "report.html", page.encode())

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
+from math import ceil, log2
 from typing import Any
 
 from unmasklab.decoding.specs import split_spec
@@ -101,6 +102,17 @@ def pooled_accuracy(rows: Sequence[Row]) -> float:
 def step_cost(row: Row) -> float:
     """The study's cost: the budget T, or the steps run by a decoder without one."""
     return float(row["steps"] or row["steps_run"])
+
+
+def passes(row: Row) -> float:
+    """A cell's nfe. Without a valid sample it has none, and its budget or its steps run stand in."""
+    return row["nfe"] or step_cost(row)
+
+
+def pass_budgets(panels: Sequence[Panel]) -> list[int]:
+    """Powers of two, up to the first that every cell fits."""
+    most = max((row["nfe"] or 1 for panel in panels for row in panel.rows), default=1)
+    return [2**power for power in range(ceil(log2(max(most, 1))) + 1)]
 
 
 def cost_to_reach(curve: Sequence[Row], accuracy: float, in_passes: bool = False) -> float | None:

@@ -1,10 +1,13 @@
 """What every figure shares: type, colours, panel layout and legends."""
 
+import io
+import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 from typing import Any
 
+import matplotlib
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -36,7 +39,21 @@ LINE_STYLES = {"categorical": "-", "greedy": "--"}
 WIDTH, PANEL_HEIGHT, COLUMNS = 9.0, 2.5, 3
 
 # The study's four decoders take Okabe and Ito's colours, which colour-blind readers can tell apart.
-_LOOKS = {"uniform": ("#0072b2", "o"), "gaussian": ("#d55e00", "s"), "eb": ("#009e73", "^"), "ar": ("#000000", "*")}
+_LOOKS = {
+    "uniform": ("#0072b2", "o"),
+    "gaussian": ("#d55e00", "s"),
+    "eb": ("#009e73", "^"),
+    "ar": ("#000000", "*"),
+    "random": ("#56b4e9", "v"),
+    "confidence": ("#e6b800", "<"),
+    "llada": ("#8c564b", ">"),
+    "entropy": ("#8a9a00", "p"),
+    "margin": ("#f29e9e", "h"),
+    "threshold": ("#7f7f7f", "d"),
+    "halton": ("#17becf", "X"),
+    "bisect": ("#6a3d9a", "P"),
+    "plan": ("#e7007a", "D"),
+}
 
 
 def look(series: str) -> dict[str, Any]:
@@ -87,3 +104,18 @@ def series_keys(panels: Sequence[Panel], sampler: str | None = None) -> list[Lin
 def add_legend(figure: Figure, keys: Sequence[Any]) -> None:
     per_row = max(1, min(8, 130 // (max(len(entry.get_label()) for entry in keys) + 7)))
     figure.legend(handles=keys, loc="outside lower center", ncols=ceil(len(keys) / ceil(len(keys) / per_row)))
+
+
+def figure_files(draw: Callable[[], Figure], extensions: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
+    """Draw a figure in this style, and give its file in each format."""
+    files = {}
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        # A user's alphabet may pass the font's. The page still has the text.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw()
+        for extension in extensions:
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=extension)
+            figure.set_layout_engine("none")
+            files[extension] = buffer.getvalue()
+    return files

@@ -1,0 +1,70 @@
+"""The search for a reveal plan."""
+
+from pathlib import Path
+from time import perf_counter
+
+from unmasklab.cli.printing import print_json, print_line
+from unmasklab.errors import InputError
+
+JUDGING_SAMPLES = 5000
+
+
+def plan(
+    *,
+    grammar: str,
+    length: int,
+    steps: int,
+    out: Path,
+    adaptive: bool = False,
+    prior: str = "strings",
+    seconds: float = 110,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Search for the reveal plan with the least sampling error. Use it as --decoder plan:file=OUT.
+
+    Parameters
+    ----------
+    grammar
+        A built-in name or label, regex:PATTERN, or a .lark file.
+    length
+        The longest content; the canvas has two slots more.
+    steps
+        The plan's passes.
+    out
+        The new JSON file for the plan.
+    adaptive
+        Learn a rule that reads the denoiser's rows, in place of one step for each slot.
+    prior
+        strings (each valid string is as likely) or lengths (each length is).
+    seconds
+        The time limit. The search does a fixed amount of work that takes a laptop about half of it.
+    seed
+        The seed of the search.
+    json
+        Print one JSON object, with the plan's measures on draws that the search never saw.
+    """
+    from unmasklab.experiments.cell import Cell
+    from unmasklab.experiments.measure import measure_cell
+    from unmasklab.planning.search import Search, search_plan
+
+    search = Search(steps=steps, adaptive=adaptive, seconds=seconds, seed=seed)
+    if out.exists():
+        raise InputError(f"{out} exists already; choose another name, or delete it")
+    if "," in str(out):
+        raise InputError(f"{out} has a comma, which a decoder spec cannot hold; choose another name")
+    cell = Cell(
+        grammar=grammar, length=length, prior=prior, decoder=f"plan:file={out}", samples=JUDGING_SAMPLES, seed=seed
+    )
+    oracle, start = cell.oracle(), perf_counter()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    search_plan(oracle, search).save(out)
+    took, row = perf_counter() - start, measure_cell(cell.checked())
+    if json:
+        print_json(row | {"seconds": took})
+    else:
+        print_line(
+            f"{out}: found in {took:.0f} s. On {JUDGING_SAMPLES:,} fresh samples: accuracy {row['accuracy']:.3f}, "
+            f"sampling error {row['sampling_error']:.3f} ± {row['sampling_error_se']:.3f} nats, "
+            f"{row['nfe'] or steps:.1f} passes"
+        )

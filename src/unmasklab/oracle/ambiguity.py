@@ -1,0 +1,122 @@
+"""The search for a string with two parses.
+
+A circuit over spans counts parses, which are strings only if the grammar is unambiguous. Deciding that is
+intractable even at one length, so this search is exhaustive for short strings and random for long ones.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cache
+from itertools import compress, product
+from math import prod
+
+import numpy as np
+
+from unmasklab.errors import InputError
+from unmasklab.grammars.context_free import ContextFree
+from unmasklab.grammars.vocabulary import MASK, Vocabulary
+from unmasklab.oracle.engine import Engine
+from unmasklab.oracle.spans import possible_widths, splits_of
+
+ENUMERATED_STRINGS = 300_000
+RANDOM_STRINGS, RANDOM_CHARACTERS = 4_000, 250_000
+#: A symbol that fills a width.
+Item = tuple[Hashable, int]
+
+
+def refuse_ambiguity(grammar: ContextFree, vocabulary: Vocabulary, counter: Engine) -> None:
+    """`counter` runs the grammar's circuit, and so gives any string's number of parses."""
+    length = counter.circuit.slots - 2
+    chart = _Chart(grammar, vocabulary, length)
+    text = chart.enumerate()
+    if text is None:
+        tries = min(RANDOM_STRINGS, RANDOM_CHARACTERS // length)
+        drawn, _ = counter.sample(np.full((tries, length + 2), MASK), np.random.default_rng(0))
+        candidates = sorted({*chart.random_strings(tries), *vocabulary.contents(drawn)})
+        has_two = counter.log_total(vocabulary.canvases(candidates, length)) > np.log(1.5)
+        text = min(compress(candidates, has_two), key=len, default=None)
+    if text is not None:
+        raise InputError(
+            f"the grammar is ambiguous: {text!r} has two parses, so it would be counted twice; "
+            "rewrite the rules so that each string has one"
+        )
+
+
+class _Chart:
+    def __init__(self, grammar: ContextFree, vocabulary: Vocabulary, length: int) -> None:
+        self.rules, self.rng = grammar.normal_form(), random.Random(0)
+        self.widths = possible_widths(self.rules, vocabulary, length)
+        self.ways = cache(self._ways)
+        # Breadth first from the shortest strings, each item notes one place where it is used.
+        self.used_in: dict[Item, tuple[Item, tuple[Item, ...], int] | None] = {}
+        for width in np.flatnonzero(self.widths[grammar.start]).tolist():
+            queue: list[Item] = [(grammar.start, width)]
+            self.used_in[queue[0]] = None
+            for parent in queue:
+                for way in self.ways(parent):
+                    for place, child in enumerate(way):
+                        if child[0] in self.rules and child not in self.used_in:
+                            self.used_in[child] = parent, way, place
+                            queue.append(child)
+
+    def _ways(self, item: Item) -> list[tuple[Item, ...]]:
+        symbol, width = item
+        return [
+            tuple(zip(body, (split, width - split), strict=False))
+            for body in self.rules[symbol]
+            for split in splits_of(body, width, self.widths).tolist()
+        ]
+
+    def enumerate(self) -> str | None:
+        """List every item's strings, shortest items first, while the budget lasts."""
+        strings: dict[Item, list[str]] = {(character, 1): spelt for character, spelt in self._spellings().items()}
+        rank = {symbol: number for number, symbol in enumerate(self.rules)}
+        budget = ENUMERATED_STRINGS
+        for item in sorted(self.used_in, key=lambda item: (item[1], rank[item[0]])):
+            ways = [[strings[child] for child in way] for way in self.ways(item) if all(map(strings.__contains__, way))]
+            size = sum(prod(map(len, way)) for way in ways)
+            if size <= budget:
+                budget -= size
+                seen: dict[str, None] = {}
+                for text in ("".join(parts) for way in ways for parts in product(*way)):
+                    if text in seen:
+                        return self._in_context(item, text)
+                    seen[text] = None
+                strings[item] = list(seen)
+        return None
+
+    def _spellings(self) -> dict[Hashable, list[str]]:
+        """Of characters that every rule treats alike, such as digits, only the first is spelt out."""
+        uses: dict[Hashable, list[object]] = defaultdict(list)
+        for head, bodies in self.rules.items():
+            for body in bodies:
+                for symbol in body:
+                    if symbol not in self.rules:
+                        uses[symbol].append(head if len(body) == 1 else (head, body, symbol))
+        first_of_kind = {tuple(used): character for character, used in reversed(uses.items())}
+        return {character: [str(character)] * (character in first_of_kind.values()) for character in uses}
+
+    def random_strings(self, count: int) -> Iterator[str]:
+        """Through each item in turn, by equally likely rules, so that a rare keyword is tried as often as a name."""
+        items = list(self.used_in)
+        self.rng.shuffle(items)
+        for number in range(count):
+            item = items[number % len(items)]
+            yield self._in_context(item, self._derive((item,)))
+
+    def _derive(self, items: tuple[Item, ...]) -> str:
+        pending, characters = list(reversed(items)), []
+        while pending:
+            item = pending.pop()
+            if item[0] in self.rules:
+                pending += reversed(self.rng.choice(self.ways(item)))
+            else:
+                characters.append(str(item[0]))
+        return "".join(characters)
+
+    def _in_context(self, item: Item, text: str) -> str:
+        while use := self.used_in[item]:
+            item, way, place = use
+            text = self._derive(way[:place]) + text + self._derive(way[place + 1 :])
+        return text

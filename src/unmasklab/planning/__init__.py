@@ -1,0 +1,1 @@
+"""The search for reveal plans, with the help of the oracle."""

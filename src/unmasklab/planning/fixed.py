@@ -1,0 +1,125 @@
+"""Simulated annealing over fixed plans, which give each slot one step."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from unmasklab.arrays import Floats, Ints
+from unmasklab.grammars.vocabulary import MASK
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.planning.effort import Effort
+
+#: Each round draws afresh, so that the plan cannot fit one sample. Late rounds must see rare failures.
+ROUNDS = (256, 256, 256, 512, 512, 512, 1024, 1024, 2048, 4096)
+FIRST_LOOK = 64
+#: Over the slots squared, the first round's temperature as a share of the error: few slots make high barriers.
+HEAT = 40
+NO_ERROR = 1e-9
+
+
+def search_fixed(oracle: Oracle, steps: int, rng: np.random.Generator, effort: Effort, until: float = 1) -> Ints:
+    """The step of each slot, 0 for SOS. Stops when `effort` reaches `until`."""
+    judge = _Draws(oracle, ROUNDS[-1], rng, effort)
+    draws = _Draws(oracle, ROUNDS[0], rng, effort)
+    errors = []
+    for plan in _starting_plans(len(oracle.blank), steps):
+        errors.append((draws.error(plan), plan))
+        if effort.done > until / 10:
+            break
+    plan = min(errors, key=lambda pair: pair[0])[1]
+    best, least = plan, judge.error(plan)
+    for number, size in enumerate(ROUNDS):
+        if least < NO_ERROR or steps == 1:
+            break
+        draws = judge if judge.is_everything else _Draws(oracle, size, rng, effort)
+        heat = HEAT / len(plan) ** 2 * (1 - number / (len(ROUNDS) - 1)) ** 2
+        plan = _anneal(draws, plan, steps, heat, rng, until * (number + 1) / len(ROUNDS))
+        if (error := judge.error(plan)) < least:
+            best, least = plan, error
+    return best
+
+
+class _Draws:
+    """Distinct draws from p, with their shares."""
+
+    def __init__(self, oracle: Oracle, size: int, rng: np.random.Generator, effort: Effort) -> None:
+        canvases, counts = np.unique(oracle.sample(size, int(rng.integers(2**62))), axis=0, return_counts=True)
+        order = rng.permutation(len(canvases))
+        self.oracle, self.effort, self.canvases = oracle, effort, canvases[order]
+        self.log_p = oracle.log_prob(self.canvases)
+        self.is_everything = len(order) <= ROUNDS[0] and np.exp(self.log_p).sum() > 1 - NO_ERROR
+        self.shares = np.exp(self.log_p) if self.is_everything else counts[order] / size
+
+    def costs(self, plan: Ints, steps: Ints, rows: slice = slice(None)) -> Floats:
+        """(step, draw): −Σ ln D over the slots that each of `steps` reveals."""
+        tokens = self.canvases[rows]
+        costs = np.zeros((len(steps), len(tokens)))
+        for index, step in enumerate(steps):
+            if len(slots := np.flatnonzero(plan == step)):
+                canvas, where = tokens.copy(), np.zeros(tokens.shape, bool)
+                canvas[:, plan >= step], where[:, slots] = MASK, True
+                table = self.oracle(canvas).rows_at(where)
+                chances = table[np.arange(len(table)), tokens[:, slots].ravel()]
+                costs[index] = -np.log(chances).reshape(len(tokens), -1).sum(axis=1)
+                self.effort.spend(len(tokens), overhead=4e-5)
+        return costs
+
+    def error(self, plan: Ints) -> float:
+        return float(self.shares @ (self.log_p + self.costs(plan, np.unique(plan[1:])).sum(axis=0)))
+
+
+def _anneal(draws: _Draws, plan: Ints, steps: int, heat: float, rng: np.random.Generator, until: float) -> Ints:
+    costs = draws.costs(plan, np.arange(1, steps + 1))
+    error = float(draws.shares @ (draws.log_p + costs.sum(axis=0)))
+    best, least = plan, error
+    # Most moves are plainly bad, so each is tried on few draws first.
+    looks = [0, *(FIRST_LOOK * 4**power for power in range(3) if FIRST_LOOK * 4**power < costs.shape[1]), None]
+    for _ in range(20 * len(plan) * steps):
+        if draws.effort.done >= until or error < NO_ERROR:
+            break
+        proposal = _propose(plan, steps, rng)
+        moved = np.concatenate([plan[proposal != plan], proposal[proposal != plan]])
+        if not len(moved):
+            continue
+        changed = np.arange(moved.min(), moved.max() + 1)
+        allowed = heat * error * rng.exponential() + NO_ERROR / 1000
+        new = np.empty((len(changed), 0))
+        for start, stop in pairwise(looks):
+            new = np.hstack([new, draws.costs(proposal, changed, slice(start, stop))])
+            rises = (new - costs[changed - 1, :stop]).sum(axis=0)
+            rise = float(np.average(rises, weights=draws.shares[:stop]))
+            if rise - (0 if stop is None else rises.std() / np.sqrt(stop)) > allowed:
+                break
+        else:
+            plan, costs[changed - 1], error = proposal, new, error + rise
+            if error < least:
+                best, least = plan, error
+    return best
+
+
+def _propose(plan: Ints, steps: int, rng: np.random.Generator) -> Ints:
+    """Swap two nearby slots, or move one slot or an evenly spaced run of them."""
+    proposal, slot, kind = plan.copy(), rng.integers(1, len(plan)), rng.random()
+    if kind < 0.3:
+        other = np.clip(slot + rng.choice([-1, 1]) * rng.geometric(0.3), 1, len(plan) - 1)
+        proposal[[slot, other]] = plan[[other, slot]]
+        return proposal
+    count = 1 if kind < 0.75 else round(len(plan) ** rng.random())
+    slots = np.arange(slot, *((0, -1) if rng.random() < 0.5 else (len(plan), 1)))[:: rng.choice([1, 1, 2, 4])][:count]
+    shifts = rng.random() < 0.6
+    proposal[slots] = (plan[slots] + rng.choice([-1, 1])).clip(1, steps) if shifts else rng.integers(1, steps + 1)
+    return proposal
+
+
+def _starting_plans(slots: int, steps: int) -> Iterator[Ints]:
+    """Left to right, and rulers: the marks of a binary search, coarse ones first or fine ones first."""
+    slot = np.arange(slots)
+    yield np.ceil(slot * steps / (slots - 1)).astype(np.int64)
+    for spacing in (1, 2, 3):
+        for shift in range(2 * spacing):
+            for position in (slot + shift, slots - slot + shift):
+                mark = position // spacing
+                height = np.where(position % spacing, 0, (spacing > 1) + np.log2((mark & -mark).clip(1))).astype(int)
+                for plan in (steps - height, 1 + height):
+                    yield np.where(slot > 0, plan.clip(1, steps), 0)
