@@ -14,12 +14,15 @@ if TYPE_CHECKING:
     from unmasklab.grammars.loading import load_grammar
     from unmasklab.metrics.error_split import split_error
     from unmasklab.oracle.oracle import Oracle
+    from unmasklab.pretrained import load_model
+    from unmasklab.pretrained.generation import Generation, generate
     from unmasklab.protocols import Decoder, Denoiser, Prediction, Sampler, Step, View
 
 __all__ = [
     "Automaton",
     "Decoder",
     "Denoiser",
+    "Generation",
     "Grammar",
     "InputError",
     "Oracle",
@@ -30,8 +33,10 @@ __all__ = [
     "View",
     "decode",
     "decoders",
+    "generate",
     "load_decoder",
     "load_grammar",
+    "load_model",
     "split_error",
 ]
 
@@ -46,6 +51,8 @@ _NAMES_BY_MODULE = {
     "grammars.loading": ("load_grammar",),
     "metrics.error_split": ("split_error",),
     "oracle.oracle": ("Oracle",),
+    "pretrained": ("load_model",),
+    "pretrained.generation": ("Generation", "generate"),
     "protocols": ("Decoder", "Denoiser", "Prediction", "Sampler", "Step", "View"),
 }
 

@@ -62,10 +62,24 @@ class Denoiser(ABC):
     vocab_size: int
     #: The canvas that decoding starts from, (slot,). None where canvases may have any width.
     blank: Ints | None = None
+    #: The tokens that end a text, after which nothing is read. A grammar has none: its PAD must be right too.
+    end_ids: tuple[int, ...] = ()
 
     @abstractmethod
     def __call__(self, canvas: Ints, t: Floats) -> Prediction:
         """Predict the masked slots. `t` is each row's time, from 1 (all masked) to 0."""
+
+
+class Guard(ABC):
+    """Keeps a valid completion at every step, by drawing the slots of a step together."""
+
+    @abstractmethod
+    def check(self, denoiser: Denoiser, canvas: Ints) -> None:
+        """Raise an `InputError` for canvases that have no valid completion. Called before any pass."""
+
+    @abstractmethod
+    def restrict(self, prediction: Prediction, canvas: Ints) -> Prediction:
+        """The prediction as decoders see it under the guard. Its `draw` is one joint draw for each row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +165,8 @@ class Decoder(Settings):
     key_kind: ClassVar[str] = "option"
     #: Whether it runs on a budget of `steps`. If not, it must reveal a slot in every row at every step.
     takes_steps: ClassVar[bool] = False
+    #: Whether a token of the denoiser's `end_ids` also fills the masked slots right after it, at no pass.
+    stops_at_end: ClassVar[bool] = False
 
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     ties: Ties = "left"

@@ -1,5 +1,7 @@
 """Decoders without a step budget: they take as many passes as the canvas needs."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -9,6 +11,8 @@ from unmasklab.protocols import Decoder, Step, View
 
 class Autoregressive(Decoder):
     """The leftmost masked slot."""
+
+    stops_at_end: ClassVar[bool] = True
 
     def step(self, view: View) -> Step:
         reveal = np.zeros_like(view.masked)

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from unmasklab.arrays import Bools, Floats, Ints
 from unmasklab.canvases import check_canvas
+from unmasklab.decoding.guard import choose_guard
 from unmasklab.decoding.run import GIVEN, UNREVEALED, Run
 from unmasklab.decoding.stages import Stage, stages
 from unmasklab.errors import InputError
-from unmasklab.protocols import Decoder, Denoiser, Prediction, Sampler, Step, View
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.protocols import Decoder, Denoiser, Guard, Prediction, Sampler, Step, View
 from unmasklab.settings import Draws
 
 # Rows are decoded in batches of about this many slots, which bounds a prediction's memory.
@@ -32,19 +34,24 @@ def decode(
     sampler: str = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    guard: bool | Oracle | Guard | None = False,
     progress: Progress | None = None,
 ) -> Run:
     """Reveal every masked slot, pass by pass.
 
     `canvas` is one partial canvas for all samples, or one for each; by default the denoiser's blank one.
     `samples` defaults to the number of canvases. `progress` is told how many samples each batch finished.
+    `guard` keeps every sample valid: True for the denoiser's own grammar, or the oracle of any grammar.
     """
     if not isinstance(decoder, Decoder):
         raise InputError(f"decode needs a Decoder, not {decoder!r}; get one from load_decoder")
     starts = _starting_canvases(denoiser, canvas)
     draws = Draws(samples=len(starts) if samples is None else samples, seed=seed)
     sampling = Sampler(name=sampler, temperature=temperature, top_p=top_p)
-    return Loop(denoiser, decoder, sampling, draws.repeat(starts), draws.seed).run(progress)
+    guarding = choose_guard(guard, denoiser)
+    if guarding:
+        guarding.check(denoiser, starts)
+    return Loop(denoiser, decoder, sampling, draws.repeat(starts), draws.seed, guarding).run(progress)
 
 
 def _starting_canvases(denoiser: Denoiser, canvas: ArrayLike | None) -> Ints:
@@ -58,18 +65,29 @@ def _starting_canvases(denoiser: Denoiser, canvas: ArrayLike | None) -> Ints:
 class Loop:
     """Fills `tokens` in place. Each row keeps its own clock, and leaves the batch when it is done."""
 
-    def __init__(self, denoiser: Denoiser, decoder: Decoder, sampler: Sampler, tokens: Ints, seed: int) -> None:
+    def __init__(
+        self,
+        denoiser: Denoiser,
+        decoder: Decoder,
+        sampler: Sampler,
+        tokens: Ints,
+        seed: int,
+        guard: Guard | None = None,
+    ) -> None:
         self.denoiser, self.decoder, self.sampler, self.tokens = denoiser, decoder, sampler, tokens
-        self.rng = np.random.default_rng(seed)
+        self.guard, self.rng = guard, np.random.default_rng(seed)
         self.dead_end = np.zeros(len(tokens), bool)
         self.reveal_step = np.where(tokens == denoiser.mask_id, UNREVEALED, GIVEN)
 
-    def run(self, progress: Progress | None = None) -> Run:
-        size = max(1, BATCH_SLOTS // max(1, self.tokens.shape[1]))
+    def run(
+        self, progress: Progress | None = None, batch_size: int | None = None, watch: Callable[[], object] | None = None
+    ) -> Run:
+        """`watch` is called after each step."""
+        size = batch_size or max(1, BATCH_SLOTS // max(1, self.tokens.shape[1]))
         for top in range(0, len(self.tokens), size):
             batch = self.tokens[top : top + size]
             for stage in stages(self.denoiser, self.decoder, batch):
-                self._run_stage(stage, top + stage.rows)
+                self._run_stage(stage, top + stage.rows, watch)
             if progress:
                 progress(len(batch))
         return Run(
@@ -86,8 +104,12 @@ class Loop:
         proposed[masked] = prediction.draw(masked, self.sampler, self.rng)
         return proposed
 
-    def _run_stage(self, stage: Stage, rows: Ints) -> None:
+    def _run_stage(self, stage: Stage, rows: Ints, watch: Callable[[], object] | None) -> None:
         canvas, masked, span, state = self.tokens[rows], stage.masked, stage.span, None
+        stops_at_end = self.decoder.stops_at_end and self.denoiser.end_ids
+        if stops_at_end:
+            # An end token in an earlier block may have filled this one.
+            masked &= canvas == self.denoiser.mask_id
         at_start = masked.sum(axis=1)
         remaining = at_start.copy()
         steps_before = self.reveal_step[rows].max(axis=1, initial=stage.steps_before)
@@ -116,12 +138,27 @@ class Loop:
                 state = view.state = self.decoder.start(view)
             step = self.decoder.step(view)
             row, slot, tokens = self._reveal(view, step, rows)
+            if stops_at_end:
+                row, slot, tokens = self._spread_ends(canvas, row, slot, tokens)
             canvas[row, slot] = self.tokens[rows[row], slot] = tokens
             masked[row, slot] = False
             self.reveal_step[rows[row], slot] = steps_before[row] + (
                 number if step.number is None else step.number[row]
             )
-            remaining -= np.bincount(row, minlength=len(rows))
+            # An end token may spread past its block.
+            remaining = masked.sum(axis=1) if stops_at_end else remaining - np.bincount(row, minlength=len(rows))
+            if watch:
+                watch()
+
+    def _spread_ends(self, canvas: Ints, row: Ints, slot: Ints, tokens: Ints) -> tuple[Ints, Ints, Ints]:
+        """The revealed triples, with each end token repeated over the masked slots right after it."""
+        after = canvas.copy()
+        after[row, slot] = tokens
+        for end in np.flatnonzero(np.isin(tokens, self.denoiser.end_ids)):
+            rest = after[row[end], slot[end] + 1 :]
+            rest[np.logical_and.accumulate(rest == self.denoiser.mask_id)] = tokens[end]
+        row, slot = np.nonzero(after != canvas)
+        return row, slot, after[row, slot]
 
     def _reveal(self, view: View, step: Step, rows: Ints) -> tuple[Ints, Ints, Ints]:
         """Run the pass, flag the dead ends, and give the other rows' (row, slot, token) triples."""
@@ -147,7 +184,8 @@ class Loop:
         return row[alive], slot[alive], tokens[alive]
 
     def _predict(self, canvas: Ints, t: Floats | None = None) -> Prediction:
-        return self.denoiser(canvas, (canvas == self.denoiser.mask_id).mean(axis=1) if t is None else t)
+        prediction = self.denoiser(canvas, (canvas == self.denoiser.mask_id).mean(axis=1) if t is None else t)
+        return self.guard.restrict(prediction, canvas) if self.guard else prediction
 
     def _checked(self, view: View, step: Step) -> Bools:
         if view.steps is not None and view.step > view.steps + 1:

@@ -1,0 +1,101 @@
+"""Text from a pretrained model, by any decoder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, overload
+
+from pydantic import Field
+
+from unmasklab.arrays import Ints
+from unmasklab.decoding.loop import Loop, Progress
+from unmasklab.errors import InputError
+from unmasklab.pretrained import prompts as layouts
+from unmasklab.pretrained.memory import explain_memory
+from unmasklab.protocols import Decoder, Denoiser, Sampler
+from unmasklab.settings import Draws, Settings
+
+if TYPE_CHECKING:
+    from unmasklab.pretrained.model import PretrainedModel
+
+LOWER_SIZES = "lower --batch-size or --max-new-tokens, or try --dtype bfloat16"
+
+
+class Sizes(Settings):
+    max_new_tokens: int = Field(ge=1)
+    batch_size: int = Field(ge=1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Generation:
+    #: The completion or the reply, up to its first end token; with gaps, the whole text.
+    text: str
+    #: The model's forward passes.
+    nfe: int
+    #: The token of each slot that was masked, and the step, from 1, that revealed it.
+    tokens: Ints
+    reveal_step: Ints
+
+
+@overload
+def generate(model: "PretrainedModel", prompt: str, decoder: Decoder, **options: Any) -> Generation: ...
+@overload
+def generate(model: "PretrainedModel", prompt: list[str], decoder: Decoder, **options: Any) -> list[Generation]: ...
+def generate(  # type: ignore[misc]
+    model: "PretrainedModel",
+    prompt: str | Sequence[str],
+    decoder: Decoder,
+    *,
+    max_new_tokens: int = 64,
+    chat: bool = False,
+    gap: str | None = None,
+    sampler: str = "categorical",
+    temperature: float = 1.0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    batch_size: int = 8,
+    progress: Progress | None = None,
+    watch: Callable[[list[str]], object] | None = None,
+) -> Generation | list[Generation]:
+    """Continue a prompt, or each of a list, with `max_new_tokens` masked slots.
+
+    With `chat` the prompt is a user's turn. With `gap`, each place where that marker stands gets the slots instead.
+    After each step, `progress` is told how many slots it revealed, and `watch` gets the texts so far.
+    """
+    if not isinstance(model, Denoiser) or not isinstance(decoder, Decoder):
+        raise InputError("generate needs a model from load_model and a decoder from load_decoder")
+    texts = [prompt] if isinstance(prompt, str) else list(prompt)
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError("a prompt must be a string")
+    sizes = Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
+    sampling, draws = Sampler(name=sampler, temperature=temperature, top_p=top_p), Draws(samples=len(texts), seed=seed)
+    prompts = [_lay_out(model, text, sizes.max_new_tokens, chat, gap) for text in texts]
+    if not prompts:
+        return []
+    draws.check_fits(max(len(laid.tokens) for laid in prompts))
+    canvas = layouts.stack(prompts)
+    masked = canvas == model.mask_id
+    left = int(masked.sum())
+
+    def after_step() -> None:
+        nonlocal left
+        before, left = left, int((canvas == model.mask_id).sum())
+        if progress:
+            progress(before - left)
+        if watch:
+            watch([laid.read(row) for laid, row in zip(prompts, canvas, strict=True)])
+
+    with explain_memory(LOWER_SIZES):
+        run = Loop(model, decoder, sampling, canvas, draws.seed).run(batch_size=sizes.batch_size, watch=after_step)
+    generations = [
+        Generation(text=laid.read(row), nfe=int(nfe), tokens=row[new], reveal_step=steps[new])
+        for laid, row, new, steps, nfe in zip(prompts, canvas, masked, run.reveal_step, run.nfe, strict=True)
+    ]
+    return generations[0] if isinstance(prompt, str) else generations
+
+
+def _lay_out(model: "PretrainedModel", text: str, slots: int, chat: bool, gap: str | None) -> layouts.Prompt:
+    if gap is None:
+        return (layouts.chat if chat else layouts.completion)(model.codec, text, slots)
+    if chat:
+        raise InputError("gaps are filled in plain text; give --gap or --chat, not both")
+    return layouts.gaps(model.codec, text, gap, slots)
