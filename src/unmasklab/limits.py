@@ -17,3 +17,7 @@ MAX_RULE_WIDTHS = 1_000_000
 MAX_PLAN_STEPS = 256
 MAX_PLAN_LENGTH = 1_024
 MAX_PLAN_BYTES = 20_000_000
+# States of a regex or schema's automaton over bytes.
+MAX_CONSTRAINT_STATES = 25_000
+# Pairs of such a state and a token that may follow it.
+MAX_TOKEN_MOVES = 150_000_000

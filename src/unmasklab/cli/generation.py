@@ -1,6 +1,7 @@
 """Text from a pretrained model."""
 
 from contextlib import ExitStack
+from json import dumps
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -25,6 +26,8 @@ def generate(
     seed: int = 0,
     chat: bool = False,
     gap: str | None = None,
+    regex: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    json_schema: Path | None = None,
     batch_size: int = 8,
     device: str = "auto",
     dtype: str = "auto",
@@ -60,6 +63,10 @@ def generate(
         Put the prompt in the model's chat template, as a user's turn.
     gap
         A marker, such as @@. Fill the prompt's gaps where it stands, and print the whole text.
+    regex
+        A pattern that the whole new text will match, at any number of steps.
+    json_schema
+        A file with a JSON schema that the new text will fit, at any number of steps.
     batch_size
         How many prompts share a pass.
     device
@@ -78,6 +85,7 @@ def generate(
     from unmasklab.decoding.plugins import explain_errors_in, plugin_file
     from unmasklab.decoding.specs import split_spec
     from unmasklab.files import read_text
+    from unmasklab.pretrained.constraints.constraint import load_constraint
     from unmasklab.pretrained.generation import Sizes
     from unmasklab.pretrained.prompts import MASK_SHOWN
     from unmasklab.progress import progress_bar
@@ -88,6 +96,7 @@ def generate(
     # Refuse what we can before the wait for the model.
     Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
     ul.Sampler(name=sampler, temperature=temperature, top_p=top_p)
+    constraint = load_constraint(regex, json_schema)
     slots = [max_new_tokens * (max(1, text.count(gap)) if gap else 1) for text in prompts]
     chosen = ul.load_decoder(decoder, max(slots) if steps is None else steps)
     if steps is not None and chosen.steps is None:
@@ -101,6 +110,9 @@ def generate(
             max_new_tokens=max_new_tokens,
             chat=chat,
             gap=gap,
+            regex=regex,
+            # As compiled, since a pipe cannot be read twice.
+            json_schema=constraint if json_schema else None,
             sampler=sampler,
             temperature=temperature,
             top_p=top_p,
@@ -114,5 +126,10 @@ def generate(
         single = len(texts) == 1
         print_json({"text": texts[0] if single else texts, "nfe": generations[0].nfe if single else nfe})
     else:
-        print_line("\n\n".join(texts))
+        print_line("\n\n".join(map(_with_json_escapes, texts) if json_schema else texts))
         notice(f"nfe: {nfe:g}")
+
+
+def _with_json_escapes(text: str) -> str:
+    """Python's escapes for what a terminal must not get, such as \\x9b, would not be JSON."""
+    return "".join(char if char.isprintable() or char == "\n" else dumps(char)[1:-1] for char in text)

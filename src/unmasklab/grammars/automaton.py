@@ -11,6 +11,10 @@ from unmasklab.errors import InputError
 from unmasklab.limits import MAX_EDGES, MAX_STATES
 
 
+class TooManyStates(InputError):
+    """For callers whose users have no length or grammar to change, and need other words."""
+
+
 @dataclass(frozen=True)
 class StateTable:
     """An automaton with numbered states, of which 0 is the start."""
@@ -53,7 +57,7 @@ class Automaton:
                     row.append(-1 if target is None else numbers[target])
                 moves.append(row)
                 if len(states) > most:
-                    raise InputError(
+                    raise TooManyStates(
                         f"the automaton has more than {most:,} states, "
                         "which is the limit; use a shorter length or a simpler grammar"
                     )

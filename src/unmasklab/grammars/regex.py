@@ -17,7 +17,7 @@ from unmasklab.grammars.automaton import Automaton
 from unmasklab.grammars.vocabulary import check_alphabet
 from unmasklab.limits import MAX_ALPHABET, MAX_PATTERN_POSITIONS
 
-#: What `.`, `\w` and negated classes range over, beside the characters that the pattern names.
+#: What `.`, `\w` and negated classes range over in a grammar, beside the characters that the pattern names.
 PRINTABLE_ASCII = frozenset(map(chr, range(32, 127)))
 
 _ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
@@ -42,42 +42,79 @@ class _Part:
 
 
 def regex_automaton(pattern: str, *, allow_lazy: bool = True) -> Automaton:
-    """A state is the set of positions that may come next, with one more bit where the string may end."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            parsed = _parser.parse(pattern)
-        positions = _Positions(allow_lazy)
-        whole = positions.sequence(parsed, parsed.state.flags, at_start=True, at_end=True)
-    except re.error as error:
-        raise InputError(f"the pattern {pattern!r} has an error: {error}") from None
-    except (OverflowError, RecursionError):
-        raise InputError(f"the pattern {pattern!r:.80} is too large or too deeply nested") from None
-    except InputError as error:
-        raise InputError(f"the pattern {pattern!r:.200} {error}") from None
-    positions.link(whole.last, _ACCEPT)
-    readers = positions.readers()
-    if not readers:
+    """The pattern as a grammar, over printable ASCII and the characters that it names."""
+    regex, universe = Regex(pattern, allow_lazy=allow_lazy), set(PRINTABLE_ASCII)
+    for low, high in regex.named_ranges():
+        universe.update(map(chr, range(low, min(high, low + MAX_ALPHABET) + 1)))
+        check_alphabet(universe - PRINTABLE_ASCII)
+    alphabet = "".join(sorted(regex.readers("".join(universe))))
+    if not alphabet:
         raise InputError(f"the pattern {pattern!r} matches no string of one or more printable characters")
+    return regex.automaton(alphabet)
 
-    @lru_cache(maxsize=1024)
-    def following(read: int) -> int | None:
-        state = 0
-        for position in _bits(read):
-            state |= positions.follow[position]
-        return state or None
 
-    return Automaton(
-        alphabet="".join(sorted(readers)),
-        start=whole.first | _ACCEPT * whole.may_be_empty,
-        step=lambda state, character: following(state & readers[character]),
-        accepts=lambda state: bool(state & _ACCEPT),
-    )
+class Regex:
+    """A parsed pattern, which has no alphabet yet. With `search` it means what it means to `re.search`."""
+
+    def __init__(self, pattern: str, *, allow_lazy: bool = True, search: bool = False) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                parsed = _parser.parse(pattern)
+            self._positions = _Positions(allow_lazy, search)
+            whole = self._positions.sequence(parsed, parsed.state.flags, at_start=True, at_end=True)
+        except InputError as error:
+            raise InputError(f"the pattern {pattern!r:.200} {error}") from None
+        except (re.error, ValueError) as error:
+            raise InputError(f"the pattern {pattern!r} has an error: {error}") from None
+        except (OverflowError, RecursionError):
+            raise InputError(f"the pattern {pattern!r:.80} is too large or too deeply nested") from None
+        self._positions.link(whole.last, _ACCEPT)
+        self._start = whole.first | _ACCEPT * whole.may_be_empty
+
+    def named_ranges(self) -> Iterator[tuple[int, int]]:
+        """The first and last code point of each character and range that the pattern spells out."""
+        for code, value, _ in self._positions.atoms:
+            for kind, named in value if code.name == "IN" else [(code, value)]:
+                if kind.name in ("LITERAL", "RANGE"):
+                    yield named if kind.name == "RANGE" else (named, named)
+
+    def excluded_characters(self) -> Iterator[int]:
+        """The code point of each lone `[^x]`, which `re` parses as no class."""
+        return (value for code, value, _ in self._positions.atoms if code.name == "NOT_LITERAL")
+
+    def readers(self, characters: str) -> dict[str, int]:
+        """For each of `characters` that the pattern can read, the positions that read it."""
+        readers = dict[str, int]()
+        for (code, value, flags), positions in self._positions.atoms.items():
+            matcher = _compiler.compile(_parser.SubPattern(_parser.State(), [(code, value)]), flags)
+            for character in matcher.findall(characters):
+                readers[character] = readers.get(character, 0) | positions
+        return readers
+
+    def automaton(self, alphabet: str) -> Automaton:
+        """A state is the set of positions that may come next, with one more bit where the string may end."""
+        readers, follow = self.readers(alphabet), self._positions.follow
+
+        @lru_cache(maxsize=1024)
+        def following(read: int) -> int | None:
+            state = 0
+            for position in _bits(read):
+                state |= follow[position]
+            return state or None
+
+        return Automaton(
+            alphabet=alphabet,
+            start=self._start,
+            step=lambda state, character: following(state & readers.get(character, 0)),
+            accepts=lambda state: bool(state & _ACCEPT),
+        )
 
 
 class _Positions:
     """Glushkov's construction, over the tree that `re` parses."""
 
-    def __init__(self, allow_lazy: bool) -> None:
+    def __init__(self, allow_lazy: bool, search: bool) -> None:
+        self.search = search
         self.repeats = ("MAX_REPEAT", "MIN_REPEAT") if allow_lazy else ("MAX_REPEAT",)
         self.follow = [0]
         self.atoms: dict[tuple[Any, Any, int], int] = {}
@@ -95,11 +132,20 @@ class _Positions:
         )
 
     def sequence(self, items: Any, flags: int, at_start: bool = False, at_end: bool = False) -> _Part:
-        whole = _Part()
+        whole = self.margin(items[:1], "BEGINNING") if at_start else _Part()
         for index, (code, value) in enumerate(items):
             part = self.item(code, value, flags, at_start and index == 0, at_end and index == len(items) - 1)
             whole = self.join(whole, part)
-        return whole
+        return self.join(whole, self.margin(items[-1:], "END")) if at_end else whole
+
+    def margin(self, outermost: Any, anchor: str) -> _Part:
+        """What a search skips at one end: any text, unless an anchor stands there or a group that may hold one."""
+        if not self.search or any(
+            code.name in ("SUBPATTERN", "BRANCH") or (code.name == "AT" and anchor in value.name)
+            for code, value in outermost
+        ):
+            return _Part()
+        return self.repeat(0, _parser.MAXREPEAT, [(_parser.ANY, None)], re.DOTALL)
 
     def item(self, code: Any, value: Any, flags: int, at_start: bool, at_end: bool) -> _Part:
         if code.name in _ATOMS:
@@ -108,7 +154,7 @@ class _Positions:
             return self.repeat(value[0], value[1], value[2], flags)
         if code.name == "SUBPATTERN":
             _, added, removed, items = value
-            return self.sequence(items, (flags | added) & ~removed, at_start, at_end)
+            return self.sequence(items, _compiler._combine_flags(flags, added, removed), at_start, at_end)
         if code.name == "BRANCH":
             first, last, may_be_empty = 0, 0, False
             for part in [self.sequence(items, flags, at_start, at_end) for items in value[1]]:
@@ -140,22 +186,6 @@ class _Positions:
             whole = self.join(copies[index], whole)
             whole = _Part(whole.first, whole.last, whole.may_be_empty or index >= least)
         return whole
-
-    def readers(self) -> dict[str, int]:
-        """For each character that the pattern can read, the positions that read it."""
-        universe = set(PRINTABLE_ASCII)
-        for code, value, _ in self.atoms:
-            for kind, named in value if code.name == "IN" else [(code, value)]:
-                if kind.name in ("LITERAL", "RANGE"):
-                    low, high = named if kind.name == "RANGE" else (named, named)
-                    universe.update(map(chr, range(low, min(high, low + MAX_ALPHABET) + 1)))
-                    check_alphabet(universe - PRINTABLE_ASCII)
-        text, readers = "".join(universe), dict[str, int]()
-        for (code, value, flags), positions in self.atoms.items():
-            matcher = _compiler.compile(_parser.SubPattern(_parser.State(), [(code, value)]), flags)
-            for character in matcher.findall(text):
-                readers[character] = readers.get(character, 0) | positions
-        return readers
 
 
 def _describe(code: Any, value: Any) -> str:

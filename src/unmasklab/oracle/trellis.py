@@ -1,58 +1,81 @@
 """An automaton, unrolled over the slots into a circuit."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from unmasklab.arrays import Floats, Ints
+from unmasklab.arrays import Bools, Floats, Ints
 from unmasklab.grammars.automaton import Automaton, StateTable
 from unmasklab.grammars.vocabulary import Vocabulary
 from unmasklab.oracle.circuit import Circuit, CircuitBuilder, check_size, no_string
 
 
+@dataclass(frozen=True, eq=False)
+class Arcs:
+    """An automaton as the list of its moves, by rising source. State 0 is the start."""
+
+    source: Ints
+    token: Ints
+    target: Ints
+    accepting: Bools
+
+    @classmethod
+    def of(cls, table: StateTable, tokens: Ints) -> "Arcs":
+        source, column = np.nonzero(table.moves >= 0)
+        return cls(source, tokens[column], table.moves[source, column], table.accepting)
+
+    @cached_property
+    def needed(self) -> Floats:
+        """The fewest tokens that take each state to acceptance; infinite where none do."""
+        states = len(self.accepting)
+        arrows = (self.target.astype(np.int32), self.source.astype(np.int32))
+        backward = csr_array((np.ones(len(self.source)), arrows), shape=(states, states))
+        return dijkstra(backward, indices=np.flatnonzero(self.accepting), unweighted=True, min_only=True)
+
+    def leaving(self, states: Ints, tokens_left: int) -> Ints:
+        """The arcs from `states` after which `tokens_left` more are enough to accept."""
+        first, stop = np.searchsorted(self.source, [states, states + 1])
+        counts = stop - first
+        arcs = np.repeat(stop - counts.cumsum(), counts) + np.arange(counts.sum())
+        return arcs[self.needed[self.target[arcs]] <= tokens_left]
+
+
 def compile_automaton(automaton: Automaton, vocabulary: Vocabulary, length: int) -> Circuit:
-    """A node for each (characters read, state) on some valid string: the weight of its completions."""
-    table = automaton.tabulate(length)
-    layers = _live_states(table, length, leaves=(length + 2) * vocabulary.size)
     tokens = np.array([vocabulary.ids[character] for character in automaton.alphabet])
-    builder = CircuitBuilder(length, vocabulary.size)
+    return unroll(Arcs.of(automaton.tabulate(length), tokens), vocabulary.size, length)
+
+
+def unroll(arcs: Arcs, vocab: int, length: int, *, may_be_empty: bool = False) -> Circuit:
+    """A node for each (tokens read, state) on some valid string: the weight of its completions."""
+    layers = _live_states(arcs, length, leaves=(length + 2) * vocab)
+    if len(layers) == 1 and not (may_be_empty and arcs.accepting[0]):
+        raise no_string(length)
+    builder = CircuitBuilder(length, vocab)
 
     def key(read: int, states: Ints) -> Ints:
-        return builder.first_free + (length - read) * len(table.moves) + states
+        return builder.first_free + (length - read) * len(arcs.accepting) + states
 
     for read, states in enumerate(layers):
-        if read and table.accepting[states].any():
-            builder.add_ending(key(read, states[table.accepting[states]]), read)
+        if (read or may_be_empty) and arcs.accepting[states].any():
+            builder.add_ending(key(read, states[arcs.accepting[states]]), read)
         if read + 1 < len(layers):
-            targets = table.moves[states]
-            source, character = np.nonzero(np.isin(targets, layers[read + 1]))
-            leaves = builder.leaf(read + 1, tokens[character])
-            builder.add(key(read, states[source]), leaves, key(read + 1, targets[source, character]))
+            taken = arcs.leaving(states, length - read - 1)
+            leaves = builder.leaf(read + 1, arcs.token[taken])
+            builder.add(key(read, arcs.source[taken]), leaves, key(read + 1, arcs.target[taken]))
     return builder.finish(int(key(0, layers[0])[0]))
 
 
-def _live_states(table: StateTable, length: int, leaves: int) -> list[Ints]:
-    """For each count of characters read, the states that can still accept in time."""
-    needed = _characters_needed(table)
+def _live_states(arcs: Arcs, length: int, leaves: int) -> list[Ints]:
+    """For each count of tokens read, the states that can still accept in time."""
     layers, nodes, edges = [np.array([0])], leaves, 0
     for read in range(1, length + 1):
-        targets = table.moves[layers[-1]]
-        targets = targets[needed[targets] <= length - read]
+        targets = arcs.target[arcs.leaving(layers[-1], length - read)]
         if not len(targets):
             break
         layers.append(np.unique(targets))
         nodes, edges = nodes + len(layers[-1]), edges + len(targets)
         check_size(nodes, edges, length)
-    if len(layers) == 1:
-        raise no_string(length)
     return layers
-
-
-def _characters_needed(table: StateTable) -> Floats:
-    """Each state's distance from acceptance, and last an infinite one for the move -1."""
-    states = len(table.moves)
-    source, character = np.nonzero(table.moves >= 0)
-    arrows = (table.moves[source, character].astype(np.int32), source.astype(np.int32))
-    backward = csr_array((np.ones(len(source)), arrows), shape=(states + 1, states + 1))
-    distances: Floats = dijkstra(backward, indices=np.flatnonzero(table.accepting), unweighted=True, min_only=True)
-    return distances

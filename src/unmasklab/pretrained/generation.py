@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, overload
 
 from pydantic import Field
@@ -10,11 +11,13 @@ from unmasklab.arrays import Ints
 from unmasklab.decoding.loop import Loop, Progress
 from unmasklab.errors import InputError
 from unmasklab.pretrained import prompts as layouts
+from unmasklab.pretrained.constraints.constraint import JsonSchema, load_constraint
 from unmasklab.pretrained.memory import explain_memory
 from unmasklab.protocols import Decoder, Denoiser, Sampler
 from unmasklab.settings import Draws, Settings
 
 if TYPE_CHECKING:
+    from unmasklab.pretrained.constraints.guard import ConstraintGuard
     from unmasklab.pretrained.model import PretrainedModel
 
 LOWER_SIZES = "lower --batch-size or --max-new-tokens, or try --dtype bfloat16"
@@ -48,6 +51,8 @@ def generate(  # type: ignore[misc]
     max_new_tokens: int = 64,
     chat: bool = False,
     gap: str | None = None,
+    regex: str | None = None,
+    json_schema: JsonSchema | None = None,
     sampler: str = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
@@ -59,6 +64,7 @@ def generate(  # type: ignore[misc]
     """Continue a prompt, or each of a list, with `max_new_tokens` masked slots.
 
     With `chat` the prompt is a user's turn. With `gap`, each place where that marker stands gets the slots instead.
+    The new text matches `regex` as a whole, or is JSON that fits `json_schema`: a dict, a file or a pydantic model.
     After each step, `progress` is told how many slots it revealed, and `watch` gets the texts so far.
     """
     if not isinstance(model, Denoiser) or not isinstance(decoder, Decoder):
@@ -68,13 +74,18 @@ def generate(  # type: ignore[misc]
         raise InputError("a prompt must be a string")
     sizes = Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
     sampling, draws = Sampler(name=sampler, temperature=temperature, top_p=top_p), Draws(samples=len(texts), seed=seed)
+    constrained = regex is not None or json_schema is not None
+    if constrained and gap is not None:
+        raise InputError("a regex or schema holds one span of new text; leave --gap out, or the constraint")
     prompts = [_lay_out(model, text, sizes.max_new_tokens, chat, gap) for text in texts]
     if not prompts:
         return []
     draws.check_fits(max(len(laid.tokens) for laid in prompts))
     canvas = layouts.stack(prompts)
     masked = canvas == model.mask_id
-    left = int(masked.sum())
+    left, first = int(masked.sum()), int(masked[0].argmax())
+    span = slice(first, first + sizes.max_new_tokens)
+    guard = constraint_guard(model, span, regex=regex, json_schema=json_schema) if constrained else None
 
     def after_step() -> None:
         nonlocal left
@@ -85,12 +96,31 @@ def generate(  # type: ignore[misc]
             watch([laid.read(row) for laid, row in zip(prompts, canvas, strict=True)])
 
     with explain_memory(LOWER_SIZES):
-        run = Loop(model, decoder, sampling, canvas, draws.seed).run(batch_size=sizes.batch_size, watch=after_step)
+        loop = Loop(model, decoder, sampling, canvas, draws.seed, guard)
+        run = loop.run(batch_size=sizes.batch_size, watch=after_step)
     generations = [
-        Generation(text=laid.read(row), nfe=int(nfe), tokens=row[new], reveal_step=steps[new])
+        Generation(
+            text=(guard.text if guard else laid.read)(row), nfe=int(nfe), tokens=row[new], reveal_step=steps[new]
+        )
         for laid, row, new, steps, nfe in zip(prompts, canvas, masked, run.reveal_step, run.nfe, strict=True)
     ]
     return generations[0] if isinstance(prompt, str) else generations
+
+
+def constraint_guard(
+    model: "PretrainedModel", span: slice, *, regex: str | None = None, json_schema: JsonSchema | None = None
+) -> "ConstraintGuard":
+    """A guard for `decode`, which holds the text in the slots `span` to a regex or schema. Some may be given."""
+    constraint = load_constraint(regex, json_schema)
+    if constraint is None or not hasattr(model, "codec"):
+        raise InputError("a constraint's guard needs a model from load_model, and regex= or json_schema=")
+    ends = (span.start, span.stop) if isinstance(span, slice) and span.step is None else (None, None)
+    if not all(isinstance(end, Integral) for end in ends) or not 0 <= span.start < span.stop:
+        raise InputError(f"the span is {span!r}, but must be slice(first, stop) with 0 ≤ first < stop")
+    model.codec.check_fits(span.stop - span.start)
+    from unmasklab.pretrained.constraints.guard import ConstraintGuard
+
+    return ConstraintGuard(constraint, model, span)
 
 
 def _lay_out(model: "PretrainedModel", text: str, slots: int, chat: bool, gap: str | None) -> layouts.Prompt:
