@@ -30,5 +30,5 @@ $(BIN)/python:
 
 .venv/all.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing unmasklab and all its extras into .venv"
-	$(INSTALL) --editable '.[bench,dev]'
+	$(INSTALL) --editable '.[train,hf,code,cluster,bench,dev]'
 	@touch $@ .venv/core.installed

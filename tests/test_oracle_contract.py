@@ -64,7 +64,7 @@ def prior(request):
 @pytest.fixture(params=["plain", "wide"])
 def oracle(request, grammar, prior, monkeypatch):
     if request.param == "wide":
-        monkeypatch.setattr(engine, "LARGEST_PLAIN_TOTAL", 0.5)
+        monkeypatch.setattr(engine, "LOG_PLAIN_RANGE", -1)
     return ul.Oracle(grammar, SHORT, prior)
 
 

@@ -1,6 +1,7 @@
 """Refusals of bad input."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 
 
@@ -30,3 +31,15 @@ def check_version(path: object, version: object, newest: int) -> None:
         raise InputError(f"{path} is damaged: its format version is {version!r}")
     if version > newest:
         raise InputError(f"{path} has format version {version}, but this unmasklab reads up to {newest}; upgrade it")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional part: a package that is missing names the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this needs the {extra!r} extra, but {error.name} is not installed; "
+            f'in unmasklab\'s checkout, run: pip install ".[{extra}]"'
+        ) from None

@@ -1,24 +1,58 @@
 """Reading users' files, and writing ours whole or not at all."""
 
 import hashlib
+import io
 import os
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 from unmasklab.errors import InputError
 from unmasklab.limits import MAX_CONFIG_BYTES
 
+#: Files' contents, by their paths as given.
+Snapshot = dict[str, bytes]
+_snapshot: ContextVar[Snapshot | None] = ContextVar("snapshot", default=None)
+
+
+@contextmanager
+def reading_from(snapshot: Snapshot) -> Iterator[None]:
+    """Files are read from `snapshot`, which gains those that it lacks.
+
+    So work can go to a machine without them, and does not see an edit made while it runs.
+    """
+    token = _snapshot.set(snapshot)
+    try:
+        yield
+    finally:
+        _snapshot.reset(token)
+
+
+def read_bytes(path: Path, most_bytes: int | None = None) -> bytes:
+    snapshot = _snapshot.get()
+    if snapshot is not None and str(path) in snapshot:
+        return snapshot[str(path)]
+    try:
+        with path.open("rb") as file:
+            content = file.read(-1 if most_bytes is None else most_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if most_bytes is not None and len(content) > most_bytes:
+        raise InputError(f"{path} is larger than the limit of {most_bytes:,} bytes")
+    if snapshot is not None:
+        snapshot[str(path)] = content
+    return content
+
 
 def read_text(path: Path, most_bytes: int | None = MAX_CONFIG_BYTES) -> str:
     try:
-        if most_bytes is not None and path.stat().st_size > most_bytes:
-            raise InputError(f"{path} is larger than the limit of {most_bytes:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, most_bytes)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
@@ -37,8 +71,22 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}; what was saved before is kept") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another run is writing to {folder}; wait for it, or choose another folder") from None
+    with lock:
+        yield
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -51,7 +99,11 @@ class _UniqueKeyLoader(yaml.SafeLoader):
                         problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark
                     )
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+# YAML 1.1 takes 1e-3 for text.
+_UniqueKeyLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), None)
 
 
 def read_yaml(path: Path) -> Any:

@@ -11,14 +11,17 @@ def draw_tokens(rows: Floats, sampler: Sampler, rng: np.random.Generator) -> Int
     """One token from each row of probabilities, (n, vocab). A row of zeros gives token 0."""
     if sampler.name == "greedy":
         return settle(rows).argmax(axis=1)
-    if sampler.temperature != 1:
-        rows = _temper(rows, sampler.temperature)
-    if sampler.top_p < 1:
-        rows = _nucleus(rows, sampler.top_p)
-    cumulative = np.cumsum(rows.T, axis=0)
+    cumulative = np.cumsum(sharpen(rows, sampler).T, axis=0)
     # A point in (0, total] never lands on a token of probability zero.
     point = (1 - rng.random(len(rows))) * cumulative[-1]
     return (cumulative < point).sum(axis=0)
+
+
+def sharpen(rows: Floats, sampler: Sampler) -> Floats:
+    """Weights in proportion to the rows' probabilities after temperature and top-p."""
+    if sampler.temperature != 1:
+        rows = _temper(rows, sampler.temperature)
+    return _nucleus(rows, sampler.top_p) if sampler.top_p < 1 else rows
 
 
 def _temper(rows: Floats, temperature: float) -> Floats:
@@ -45,7 +48,8 @@ class TablePrediction(Prediction):
 
     def rows_at(self, where: Bools) -> Floats:
         """The table's rows at the true entries of `where`: (n, vocab)."""
-        return self.probabilities()[where]
+        table = self.probabilities()
+        return table.reshape(-1, table.shape[2]).take(np.flatnonzero(where), axis=0)
 
     def entropy(self) -> Floats:
         return np.einsum("rsv->rs", entr(self.probabilities()))

@@ -5,10 +5,12 @@ Commands import their work when they run, so that `--help` answers without Numba
 
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-from unmasklab.cli import cells, plans, sweeps
+from unmasklab.cli import cells, code_eval, generation, networks, plans, sweeps
 from unmasklab.cli.printing import notice
 from unmasklab.errors import InputError
 
@@ -26,9 +28,37 @@ COMMANDS: list[Callable[..., None]] = [
     sweeps.sweep,
     sweeps.report,
     plans.plan,
+    networks.train,
+    networks.eval,
+    networks.investigate,
+    generation.generate,
 ]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
+app.command(code_eval.app)
+
+
+@app.default
+def in_the_studys_manner(
+    *, config: Path | None = None, mode: Literal["train", "eval", "investigate"] = "train", save: bool = False
+) -> None:
+    """Exact oracles for judging the samplers of masked diffusion language models.
+
+    Parameters
+    ----------
+    config
+        In place of a command, as in the study: a config to run in --mode.
+    mode
+        The command to run on --config.
+    save
+        Keep eval's results in the experiment's folder. The other modes always do.
+    """
+    if config is None:
+        app.help_print([])
+    elif mode == "eval":
+        networks.eval(config=config, save=save)
+    else:
+        getattr(networks, mode)(config=config)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -27,6 +27,8 @@ def sample(
     prior: str = "strings",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    guard: bool = False,
+    checkpoint: Path | None = None,
     show: bool = False,
     error_map: Path | None = None,
     json: bool = False,
@@ -55,6 +57,10 @@ def sample(
         Below 1 sharpens categorical draws.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
+    guard
+        Draw the slots of each step together, so that every sample is valid.
+    checkpoint
+        A trained network's .safetensors file, to stand in the oracle's place.
     show
         Print one sample's unmasking, and mark the step that killed it.
     error_map
@@ -78,6 +84,8 @@ def sample(
         prior=prior,
         temperature=temperature,
         top_p=top_p,
+        guard=guard,
+        denoiser=str(checkpoint or "oracle"),
     ).checked()
     if steps is not None and cell.steps is None:
         notice(f"{cell.decoder} takes no step budget, so --steps is ignored")

@@ -5,6 +5,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from unmasklab.cli.networks import OUTPUTS, read_config
 from unmasklab.cli.printing import print_json, print_line
 
 if TYPE_CHECKING:
@@ -37,25 +38,37 @@ def reproduce(
         print_json(summary)
 
 
-def sweep(*, config: Path, out_dir: Path, n_evals: int = 1, workers: int | None = None, json: bool = False) -> None:
+def sweep(
+    *,
+    config: Path,
+    out_dir: Path,
+    n_evals: int = 1,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    json: bool = False,
+) -> None:
     """Run a grid of cells into OUT_DIR/results.csv. Run it again to resume.
 
     Parameters
     ----------
     config
-        A YAML file with a grid, or a list of grids.
+        A YAML file with a grid, a list of grids, or a config in the study's format.
     out_dir
         Where results go.
     n_evals
         Pool this many independent repeats of each cell, so that it has that many times the samples.
     workers
         How many processes; one for each core by default.
+    scheduler
+        Run on the Dask cluster at this address, such as tcp://127.0.0.1:8786. It needs no shared disk.
     json
         Print one JSON object.
     """
     from unmasklab.experiments.grid import cells_of, load_grids
+    from unmasklab.training.config import is_study_config
 
-    summary = _sweep(cells_of(load_grids(config), n_evals), out_dir, workers, json)
+    grids = [read_config(config).grid(OUTPUTS)] if is_study_config(config) else load_grids(config)
+    summary = _sweep(cells_of(grids, n_evals), out_dir, workers, json, scheduler)
     if json:
         print_json(summary)
 
@@ -78,12 +91,14 @@ def report(folders: list[Path], /, *, out_dir: Path | None = None, json: bool = 
         print_json(summary)
 
 
-def _sweep(cells: Sequence["Cell"], folder: Path, workers: int | None, quiet: bool) -> dict[str, object]:
+def _sweep(
+    cells: Sequence["Cell"], folder: Path, workers: int | None, quiet: bool, scheduler: str | None = None
+) -> dict[str, object]:
     from unmasklab.experiments.sweep import sweep
     from unmasklab.experiments.table import RESULTS_FILE
 
     start = perf_counter()
-    ran = sweep(cells, folder, workers)
+    ran = sweep(cells, folder, workers, scheduler)
     seconds, table = perf_counter() - start, folder / RESULTS_FILE
     if not quiet:
         print_line(f"{table}: {len(cells):,} cells, of which {ran:,} ran now, in {seconds:.0f} s")

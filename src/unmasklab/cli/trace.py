@@ -5,12 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from unmasklab.decoding.run import Run
-from unmasklab.grammars.vocabulary import EOS, MASK, PAD
+from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.blame import assign_blame
 from unmasklab.oracle.oracle import Oracle
-
-#: One column each, so that slots line up.
-MARKS = {MASK: "·", EOS: "¶", PAD: "░"}
 
 
 def trace(oracle: Oracle, run: Run) -> Iterator[str]:
@@ -18,11 +15,9 @@ def trace(oracle: Oracle, run: Run) -> Iterator[str]:
     blame = assign_blame(oracle, run)
     index = int(np.argmax(blame.fatal_step > 0))
     tokens, steps, fatal = run.tokens[index, 1:], run.reveal_step[index, 1:], blame.fatal_step[index]
-    names = oracle.grammar.vocabulary.names
-    marks = {token: name if len(name) == 1 and name.isprintable() else "¤" for token, name in names.items()} | MARKS
     yield f"Sample {index}, {'invalid' if fatal > 0 else 'valid'}. · is masked, ¶ is EOS, ░ is PAD."
     for step in np.unique(steps[steps > 0]):
-        yield f"step {step:>4}  " + "".join(marks.get(token, "¤") for token in np.where(steps > step, MASK, tokens))
+        yield f"step {step:>4}  " + "".join(oracle.grammar.vocabulary.marks(np.where(steps > step, MASK, tokens)))
         if step == fatal:
             by_denoiser = blame.on_denoiser[index]
             yield "  killed   " + "".join(

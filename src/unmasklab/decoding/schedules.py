@@ -28,6 +28,10 @@ class Schedule(Decoder):
         """pᵢ(t), for slot i of a span of `slots`."""
 
     @abstractmethod
+    def masking_speed(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
+        """pᵢ′(t)."""
+
+    @abstractmethod
     def time_at(self, probability: Floats, slot: ArrayLike, slots: ArrayLike) -> Floats:
         """The inverse of `masked_probability`. Negative where the slot outlasts t = 0."""
 
@@ -56,6 +60,9 @@ class Uniform(Schedule):
     def masked_probability(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
         return np.asarray(t) * np.ones(np.shape(slot))
 
+    def masking_speed(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
+        return self.masked_probability(np.ones(np.shape(t)), slot, slots)
+
     def time_at(self, probability: Floats, slot: ArrayLike, slots: ArrayLike) -> Floats:
         return probability
 
@@ -70,8 +77,11 @@ class Gaussian(Schedule):
     strict: bool = False
 
     def masked_probability(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
-        front = (1 - np.asarray(t)) * (np.asarray(slots) + 4 * self.sigma) - 2 * self.sigma
-        return ndtr((slot - front) / self.sigma)
+        return ndtr(self._ahead_of_front(t, slot, slots))
+
+    def masking_speed(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
+        density = np.exp(-(self._ahead_of_front(t, slot, slots) ** 2) / 2) / np.sqrt(2 * np.pi)
+        return density * (np.asarray(slots) / self.sigma + 4)
 
     def time_at(self, probability: Floats, slot: ArrayLike, slots: ArrayLike) -> Floats:
         front = slot - self.sigma * ndtri(probability)
@@ -79,3 +89,8 @@ class Gaussian(Schedule):
 
     def last_step(self, steps: int) -> int:
         return steps if self.strict else steps + 1
+
+    def _ahead_of_front(self, t: ArrayLike, slot: ArrayLike, slots: ArrayLike) -> Floats:
+        """In units of `sigma`."""
+        front = (1 - np.asarray(t)) * (np.asarray(slots) + 4 * self.sigma) - 2 * self.sigma
+        return (slot - front) / self.sigma

@@ -1,17 +1,17 @@
 """A cell: everything that one row of results depends on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 from unmasklab.decoding.plugins import explain_errors_in, plugin_file
 from unmasklab.decoding.specs import load_decoder, split_spec, standard_spec
 from unmasklab.decoding.stages import stages
-from unmasklab.errors import InputError
-from unmasklab.files import digest, read_text
+from unmasklab.errors import InputError, needs_extra
+from unmasklab.files import digest, read_bytes, read_text
 from unmasklab.grammars.loading import load_grammar
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.protocols import Sampler
+from unmasklab.protocols import Decoder, Denoiser, Sampler
 from unmasklab.settings import Draws
 
 
@@ -32,7 +32,7 @@ class Cell:
 
     def checked(self) -> "Cell":
         """The same cell in its one standard spelling. Refuses a cell that cannot run."""
-        decoder = load_decoder(self.decoder, self.steps)
+        decoder = self.load_decoder()
         sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p)
         if self.samples < 1:
             raise InputError(f"samples is {self.samples}, but a cell needs at least 1")
@@ -40,22 +40,45 @@ class Cell:
         oracle = self.oracle()
         draws.check_fits(len(oracle.blank))
         with explain_errors_in(self.decoder_file):
-            list(stages(oracle, decoder, oracle.blank[None]))
+            list(stages(self.load_denoiser(), decoder, oracle.blank[None]))
         return Cell(
             grammar=oracle.grammar.name,
             length=oracle.length,
             prior=oracle.prior,
+            denoiser=str(self.checkpoint or "oracle"),
             decoder=standard_spec(self.decoder, decoder),
             steps=decoder.steps,
             sampler=sampler.name,
             temperature=sampler.temperature,
             top_p=sampler.top_p,
+            guard=self.guard,
             samples=draws.samples,
             seed=draws.seed,
         )
 
     def oracle(self) -> Oracle:
         return _cached_oracle(load_grammar(self.grammar), self.length, self.prior)
+
+    def load_decoder(self) -> Decoder:
+        return load_decoder(self.decoder, self.steps)
+
+    def load_denoiser(self) -> Denoiser:
+        if self.checkpoint is None:
+            return self.oracle()
+        with needs_extra("train"):
+            from unmasklab.networks.denoiser import load_checkpoint
+        denoiser = load_checkpoint(self.checkpoint, self.oracle())
+        # The result must not depend on how many cores a worker has.
+        denoiser.threads = 1
+        return denoiser
+
+    def with_the_plans_budget(self) -> "Cell":
+        """A plan has its own steps, whatever the cell's are."""
+        return replace(self, steps=None) if split_spec(self.decoder)[0] == "plan" else self
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return None if self.denoiser.lower() == "oracle" else Path(self.denoiser)
 
     @property
     def samples_plainly(self) -> bool:
@@ -70,13 +93,18 @@ class Cell:
         """A fingerprint of the files behind this cell, if there are any."""
         name, options = split_spec(self.decoder)
         file = Path(options["file"]) if name == "plan" else self.decoder_file
-        parts = [load_grammar(self.grammar).fingerprint, file and digest(read_text(file, None).encode())]
+        parts = [
+            load_grammar(self.grammar).fingerprint,
+            file and digest(read_text(file, None).encode()),
+            self.checkpoint and digest(read_bytes(self.checkpoint)),
+        ]
         return "".join(map(str, filter(None, parts))) or None
 
     def __str__(self) -> str:
         steps = "" if self.steps is None else f", T = {self.steps}"
+        network, guarded = f", {self.checkpoint}" if self.checkpoint else "", ", guarded" if self.guard else ""
         return (
-            f"{self.grammar}, l = {self.length}, {self.decoder}{steps}, {self.sampler}, "
+            f"{self.grammar}, l = {self.length}{network}, {self.decoder}{steps}, {self.sampler}{guarded}, "
             f"{self.samples} samples, seed {self.seed}"
         )
 

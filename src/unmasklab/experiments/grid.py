@@ -1,36 +1,31 @@
 """Sweep configs: a grid of cells, or a list of grids."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from unmasklab.decoding.specs import split_spec
 from unmasklab.errors import InputError
 from unmasklab.experiments.cell import Cell
 from unmasklab.files import read_yaml
 from unmasklab.limits import MAX_CELLS
-from unmasklab.settings import Settings
-
-Value = TypeVar("Value")
-Several = Annotated[
-    list[Value], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
-]
+from unmasklab.settings import Settings, Several
 
 #: A cell's field for each list of a grid. Either name serves as the key.
 _AXES = {
     "grammars": "grammar",
     "lengths": "length",
     "priors": "prior",
+    "denoisers": "denoiser",
     "decoders": "decoder",
     "steps": "steps",
     "samplers": "sampler",
     "temperatures": "temperature",
     "top_ps": "top_p",
+    "guards": "guard",
     "seeds": "seed",
 }
 
@@ -39,16 +34,21 @@ class Grid(Settings):
     """Every combination of its lists."""
 
     key_kind: ClassVar[str] = "config key"
-    synonyms: ClassVar[dict[str, str]] = {field: key for key, field in _AXES.items()}
+    synonyms: ClassVar[dict[str, str]] = {field: key for key, field in _AXES.items()} | dict.fromkeys(
+        ("checkpoint", "checkpoints"), "denoisers"
+    )
 
     grammars: Several[str]
     lengths: Several[int]
     priors: Several[str] = [Cell.prior]
+    #: "oracle", or a checkpoint's path.
+    denoisers: Several[str] = [Cell.denoiser]
     decoders: Several[str]
     steps: Annotated[Several[int | None], BeforeValidator(lambda steps: [None] if steps == [] else steps)] = [None]
     samplers: Several[str] = [Cell.sampler]
     temperatures: Several[float] = [Cell.temperature]
     top_ps: Several[float] = [Cell.top_p]
+    guards: Several[bool] = [Cell.guard]
     samples: int = Cell.samples
     seeds: Several[int] = [Cell.seed]
 
@@ -59,8 +59,7 @@ class Grid(Settings):
     def cells(self, repeats: int) -> Iterator[Cell]:
         for values in product(*(getattr(self, key) for key in _AXES)):
             cell = Cell(**dict(zip(_AXES.values(), values, strict=True)), samples=self.samples * repeats)
-            # A plan has its own budget, and gives one row.
-            yield replace(cell, steps=None) if split_spec(cell.decoder)[0] == "plan" else cell
+            yield cell.with_the_plans_budget()
 
 
 def cells_of(grids: Iterable[Grid], repeats: int = 1) -> list[Cell]:
@@ -83,6 +82,6 @@ def load_grids(path: Path) -> list[Grid]:
 
 def _grid(entry: dict[Any, Any], place: str) -> Grid:
     try:
-        return Grid(**{str(key): value for key, value in entry.items()})
+        return Grid(**entry)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None

@@ -7,7 +7,6 @@ from unmasklab.arrays import Ints
 from unmasklab.decoding.loop import Progress, decode
 from unmasklab.decoding.plugins import explain_errors_in
 from unmasklab.decoding.run import Run
-from unmasklab.decoding.specs import load_decoder
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.table import COLUMNS, ERRORS, FORMAT_VERSION, Row
 from unmasklab.metrics.accuracy import Verdicts, judge
@@ -15,6 +14,7 @@ from unmasklab.metrics.diversity import measure_diversity
 from unmasklab.metrics.error_split import ErrorSplit, LooksAtDraws, exact_draws, split_error
 from unmasklab.metrics.marginal_distance import marginal_tv
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.protocols import Denoiser
 
 
 @dataclass(frozen=True)
@@ -26,23 +26,42 @@ class Outcome:
     row: Row
 
 
-def run_cell(cell: Cell, progress: Progress | None = None) -> Outcome:
-    """Decode and measure a checked cell. `progress` counts each sample twice where errors may be defined."""
-    oracle, inputs, decoder, split = cell.oracle(), cell.inputs(), load_decoder(cell.decoder, cell.steps), None
+def decode_cell(cell: Cell, denoiser: Denoiser, canvas: Ints | None = None, progress: Progress | None = None) -> Run:
     with explain_errors_in(cell.decoder_file):
-        run = decode(
-            oracle,
-            decoder,
+        return decode(
+            denoiser,
+            cell.load_decoder(),
             samples=cell.samples,
             seed=cell.seed,
+            canvas=canvas,
             sampler=cell.sampler,
             temperature=cell.temperature,
             top_p=cell.top_p,
+            guard=cell.guard,
             progress=progress,
         )
-        if cell.samples_plainly:
-            with suppress(LooksAtDraws):
-                split = split_error(oracle, decoder, samples=cell.samples, seed=cell.seed, progress=progress)
+
+
+def split_cell(cell: Cell, denoiser: Denoiser, progress: Progress | None = None) -> ErrorSplit | None:
+    """None where the errors are not defined."""
+    if cell.samples_plainly:
+        with explain_errors_in(cell.decoder_file), suppress(LooksAtDraws):
+            return split_error(
+                cell.oracle(),
+                cell.load_decoder(),
+                denoiser=denoiser,
+                guard=cell.guard,
+                samples=cell.samples,
+                seed=cell.seed,
+                progress=progress,
+            )
+    return None
+
+
+def run_cell(cell: Cell, progress: Progress | None = None) -> Outcome:
+    """Decode and measure a checked cell. `progress` counts each sample twice where errors may be defined."""
+    oracle, inputs, denoiser = cell.oracle(), cell.inputs(), cell.load_denoiser()
+    run, split = decode_cell(cell, denoiser, None, progress), split_cell(cell, denoiser, progress)
     verdicts = judge(oracle, run.tokens, run.dead_end)
     valid = verdicts.valid
     row: Row = {

@@ -2,25 +2,68 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+from unmasklab.errors import InputError, needs_extra
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.measure import measure_cell
 from unmasklab.experiments.store import open_store
+from unmasklab.experiments.table import Row
 from unmasklab.experiments.workers import map_unordered, worker_count
+from unmasklab.files import Snapshot, reading_from
 from unmasklab.progress import progress_bar
 
 
-def sweep(cells: Sequence[Cell], folder: Path, workers: int | None = None) -> int:
-    """Run those of the checked `cells` that `folder` lacks, and say how many those were."""
-    workers = worker_count(workers)
+def sweep(cells: Sequence[Cell], folder: Path, workers: int | None = None, scheduler: str | None = None) -> int:
+    """Run those of the checked `cells` that `folder` lacks, and say how many those were.
+
+    They run on this machine's cores, or on the Dask cluster at `scheduler`. A cell that is refused while it runs
+    does not stop the others.
+    """
+    workers, refusals = worker_count(workers), []
+    run = partial(map_unordered, workers=workers)
+    if scheduler is not None:
+        with needs_extra("cluster"):
+            from unmasklab.experiments.cluster import map_on_cluster
+        run = partial(map_on_cluster, address=scheduler)
     with open_store(folder, cells) as store:
         pending = [cell for cell in cells if cell not in store.rows]
         with (
             progress_bar("cells", len(cells), done=len(store.rows)) as advance,
-            closing(map_unordered(measure_cell, pending, workers)) as rows,
+            closing(run(_measure, _with_their_files(pending))) as outcomes,
         ):
-            for row in rows:
-                store.add(row)
+            for outcome in outcomes:
+                if isinstance(outcome, str):
+                    refusals.append(outcome)
+                else:
+                    store.add(outcome)
                 advance(1)
+    if refusals:
+        raise InputError(
+            f"{len(refusals)} of {len(cells)} cells failed, and the rest are kept in {folder}. {min(refusals)}"
+        )
     return len(pending)
+
+
+def _with_their_files(cells: Sequence[Cell]) -> list[tuple[Cell, Snapshot]]:
+    """Cells with the same files share one snapshot of them."""
+    snapshots: dict[tuple[str, ...], Snapshot] = {}
+    for cell in cells:
+        if (key := (cell.grammar, cell.decoder, cell.denoiser)) not in snapshots:
+            with reading_from(snapshots.setdefault(key, {})):
+                cell.inputs()
+    # One copy of each file, however many snapshots hold it.
+    contents: Snapshot = {}
+    for snapshot in snapshots.values():
+        snapshot |= {path: contents.setdefault(path, content) for path, content in snapshot.items()}
+    return [(cell, snapshots[cell.grammar, cell.decoder, cell.denoiser]) for cell in cells]
+
+
+def _measure(task: tuple[Cell, Snapshot]) -> Row | str:
+    cell, files = task
+    try:
+        with reading_from(files):
+            return measure_cell(cell)
+    except InputError as error:
+        return f"In the cell ({cell}): {error}"

@@ -11,6 +11,7 @@ from lark.exceptions import LarkError, VisitError
 from lark.load_grammar import load_grammar
 
 from unmasklab.errors import InputError
+from unmasklab.files import read_text
 from unmasklab.grammars.context_free import ContextFree, Rules
 from unmasklab.grammars.regex import regex_automaton
 from unmasklab.limits import MAX_RULES
@@ -18,9 +19,12 @@ from unmasklab.limits import MAX_RULES
 IGNORED = ("ignored",)
 
 
-def read_lark(text: str, path: Path) -> ContextFree:
-    """A terminal stands for every string that it matches whole. Ignored text may surround any terminal."""
-    parser = _parse(text, path)
+def read_lark(path: Path, texts: dict[Path, str]) -> ContextFree:
+    """A terminal stands for every string that it matches whole. Ignored text may surround any terminal.
+
+    `texts` gains each file that is read.
+    """
+    parser = _parse(path, texts)
     patterns = {terminal.name: terminal.pattern.to_regexp() for terminal in parser.terminals}
     rules: Rules = defaultdict(list)
     gap: tuple[Hashable, ...] = ()
@@ -42,9 +46,18 @@ def read_lark(text: str, path: Path) -> ContextFree:
     return ContextFree(("whole",), dict(rules))
 
 
-def _parse(text: str, path: Path) -> Lark:
+def _parse(path: Path, texts: dict[Path, str]) -> Lark:
+    def read(file: Path) -> str:
+        return texts.setdefault(file, read_text(file))
+
+    def read_import(folder: object, name: str) -> tuple[str, str]:
+        if not isinstance(folder, str):
+            # Not a file beside the grammar, so Lark goes on to its own library.
+            raise FileNotFoundError(name)
+        return str(Path(folder, name)), read(Path(folder, name))
+
     try:
-        grammar, _ = load_grammar(text, str(path), [], False)
+        grammar, _ = load_grammar(read(path), str(path), [read_import], False)
         if not any(name == "start" for name, *_ in grammar.rule_defs):
             raise InputError(f"{path} has no rule named start; add one")
         if sum(_alternatives(tree) for _, _, tree, _ in grammar.rule_defs) > MAX_RULES:

@@ -13,6 +13,9 @@ from unmasklab.grammars.library import BY_LABEL, BY_NAME
 from unmasklab.grammars.regex import regex_automaton
 from unmasklab.grammars.vocabulary import Vocabulary
 
+#: Each .lark grammar, with the text of its file and of those that it imports.
+_lark_grammars: dict[str, tuple[dict[Path, str], Grammar]] = {}
+
 
 def load_grammar(source: str | os.PathLike[str] | Automaton) -> Grammar:
     """A built-in name or label in any letter case, `regex:PATTERN`, a `.lark` file, or an `Automaton`."""
@@ -22,7 +25,7 @@ def load_grammar(source: str | os.PathLike[str] | Automaton) -> Grammar:
     if name.lower().startswith("regex:"):
         return _from_regex(name.partition(":")[2])
     if name.lower().endswith(".lark"):
-        return _from_lark(name, read_text(Path(name)))
+        return _from_lark(name)
     built_in = BY_NAME | BY_LABEL
     try:
         return built_in[match_name("grammar", name, built_in)]
@@ -36,9 +39,17 @@ def _from_regex(pattern: str) -> Grammar:
     return Grammar(name=f"regex:{pattern}", vocabulary=Vocabulary.of(automaton.alphabet), definition=automaton)
 
 
-@lru_cache(maxsize=32)
-def _from_lark(name: str, text: str) -> Grammar:
-    definition = read_lark(text, Path(name))
+def _from_lark(name: str) -> Grammar:
+    texts, grammar = _lark_grammars.get(name, ({}, None))
+    if grammar is None or any(read_text(path) != text for path, text in texts.items()):
+        texts = {}
+        grammar = _parse_lark(name, texts)
+        _lark_grammars[name] = texts, grammar
+    return grammar
+
+
+def _parse_lark(name: str, texts: dict[Path, str]) -> Grammar:
+    definition = read_lark(Path(name), texts)
     if not definition.alphabet:
         raise InputError(f"{name} has no string of one or more characters")
     # Of the rules, not the text: those cover imported files, and leave out comments.

@@ -14,6 +14,7 @@ from unmasklab.limits import MAX_ALPHABET
 
 EOS, SOS, PAD, MASK = 2, 3, 4, 5
 SPECIAL_NAMES = {EOS: "EOS", SOS: "SOS", PAD: "PAD", MASK: "MASK"}
+SPECIAL_MARKS = {MASK: "·", EOS: "¶", PAD: "░"}
 
 
 def check_alphabet(characters: Collection[str]) -> None:
@@ -64,6 +65,11 @@ class Vocabulary:
         marks[MASK] = "<MASK>" if "_" in self.ids else "_"
         tokens = canvas[1:] if canvas[0] == SOS else canvas
         return "".join(marks.get(token, f"<{token}>") for token in tokens.tolist())
+
+    def marks(self, canvas: Ints) -> list[str]:
+        """One canvas with one column for each slot, so that slots line up."""
+        marks = {token: character for character, token in self.ids.items() if character.isprintable()} | SPECIAL_MARKS
+        return [marks.get(token, "¤") for token in canvas.tolist()]
 
     def parse(self, text: str, length: int) -> Ints:
         """One canvas from text: content characters, `_` or <MASK>, <EOS> and <PAD>. The rest is masked."""

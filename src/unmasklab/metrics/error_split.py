@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmasklab.arrays import Bools, Floats, Ints
+from unmasklab.decoding.guard import GrammarGuard, GuardedPrediction
 from unmasklab.decoding.loop import Loop, Progress
 from unmasklab.errors import InputError
 from unmasklab.grammars.vocabulary import MASK
@@ -38,6 +39,8 @@ class ErrorSplit:
         steps, oracle = forced.reveal_step, forced.oracle
         per_row = -(-steps.max() // MAP_ROWS)
         table = np.zeros((-(-steps.max() // per_row), steps.shape[1]))
+        if forced.guard:
+            return table
         canvas, before = np.tile(oracle.blank, (len(rows), 1)), np.zeros(len(rows))
         for slot in np.argsort(steps, axis=1, kind="stable").T[1:]:
             canvas[rows, slot] = forced.target[rows, slot]
@@ -54,10 +57,13 @@ class ErrorSplit:
 class ForcedLoop(Loop):
     """Lets the decoder choose the slots, but reveals the target's own tokens, and notes their log probabilities."""
 
-    def __init__(self, oracle: Oracle, denoiser: Denoiser, decoder: Decoder, target: Ints, seed: int) -> None:
-        super().__init__(denoiser, decoder, Sampler(), np.tile(oracle.blank, (len(target), 1)), seed)
+    def __init__(
+        self, oracle: Oracle, denoiser: Denoiser, decoder: Decoder, target: Ints, seed: int, guard: bool = False
+    ) -> None:
+        blank = np.tile(oracle.blank, (len(target), 1))
+        super().__init__(denoiser, decoder, Sampler(), blank, seed, GrammarGuard(oracle) if guard else None)
         self.oracle, self.target = oracle, target
-        self.log_d = np.zeros(target.shape)
+        self.log_d, self.log_normalisers = np.zeros(target.shape), np.zeros(len(target))
         self.log_q = self.log_d if denoiser is oracle else np.zeros(target.shape)
 
     def choose_tokens(self, prediction: Prediction, canvas: Ints, rows: Ints, where: Bools) -> Ints:
@@ -67,6 +73,8 @@ class ForcedLoop(Loop):
         self.log_q[rows[row], slot] = prediction.log_prob(asked)[row, slot]
         if self.denoiser is not self.oracle:
             self.log_d[rows[row], slot] = self.oracle(canvas).log_prob(asked)[row, slot]
+            if isinstance(prediction, GuardedPrediction):
+                self.log_normalisers[rows] += prediction.log_normaliser(where)
         return tokens
 
     def propose_tokens(self, prediction: Prediction, canvas: Ints, masked: Bools) -> Ints:
@@ -76,7 +84,13 @@ class ForcedLoop(Loop):
         )
 
     def sampling_errors(self) -> Floats:
+        """The guard draws the slots of a step with their true dependence, and so has none."""
+        if self.guard:
+            return np.zeros(len(self.target))
         return self.oracle.log_prob(self.target) - self.log_d.sum(axis=1)
+
+    def learning_errors(self) -> Floats:
+        return (self.log_d - self.log_q).sum(axis=1) + self.log_normalisers
 
 
 def split_error(
@@ -84,6 +98,7 @@ def split_error(
     decoder: Decoder,
     *,
     denoiser: Denoiser | None = None,
+    guard: bool = False,
     samples: int = 500,
     seed: int = 0,
     progress: Progress | None = None,
@@ -91,10 +106,9 @@ def split_error(
     """The errors of `decoder` with categorical sampling at temperature 1, on `denoiser` or else on the oracle."""
     if samples < 1:
         raise InputError(f"samples is {samples}, but must be at least 1")
-    forced = ForcedLoop(oracle, denoiser or oracle, decoder, exact_draws(oracle, samples, seed), seed)
+    forced = ForcedLoop(oracle, denoiser or oracle, decoder, exact_draws(oracle, samples, seed), seed, guard)
     forced.run(progress)
-    learning = (forced.log_d - forced.log_q).sum(axis=1)
-    return ErrorSplit(*_mean_and_error(forced.sampling_errors()), *_mean_and_error(learning), forced)
+    return ErrorSplit(*_mean_and_error(forced.sampling_errors()), *_mean_and_error(forced.learning_errors()), forced)
 
 
 def exact_draws(oracle: Oracle, samples: int, seed: int) -> Ints:

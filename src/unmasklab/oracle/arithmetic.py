@@ -1,12 +1,15 @@
-"""The two number systems of the kernels. The shape of the workspace picks one at compile time.
+"""The three number systems of the kernels. The shape of the workspace picks one at compile time.
 
 *Plain*, (node, WIDTH): float64 as it is. Counts are whole numbers from 1 up to the total, so it can
 neither overflow nor underflow while the total fits.
 
 *Wide*, (node, 2, WIDTH): a mantissa with an exponent of its own, for totals past float64. Scaling a whole
 slot or span would not do: the one state that a canvas leaves alive can be 2⁻¹⁰⁰⁰⁰ of its neighbours.
+
+*Best*, (node, 1, 1, WIDTH): base-2 logarithms, with max in place of sum, for the likeliest string.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,22 +24,25 @@ ZERO_EXPONENT = -1e18
 CACHE_LINE = 8
 
 
-def workspace(nodes: int, wide: bool) -> Floats:
+PLAIN, WIDE, BEST = (WIDTH,), (2, WIDTH), (1, 1, WIDTH)
+
+
+def workspace(nodes: int, system: tuple[int, ...] = PLAIN) -> Floats:
     """Room for the nodes of WIDTH canvases, aligned so that no load straddles two cache lines."""
-    shape = (nodes, 2, WIDTH) if wide else (nodes, WIDTH)
-    size = nodes * WIDTH * (1 + wide)
+    shape = (nodes, *system)
+    size = math.prod(shape)
     memory = np.empty(size + CACHE_LINE)
     skip = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
     return memory[skip : skip + size].reshape(shape)
 
 
-def _operation(plain: Callable[..., Any], wide: Callable[..., Any]) -> Callable[..., Any]:
+def _operation(plain: Callable[..., Any], wide: Callable[..., Any], best: Callable[..., Any]) -> Callable[..., Any]:
     def operation(work: Any, *arguments: Any) -> Any:
         raise NotImplementedError("for compiled code only")
 
     @overload(operation, strict=False)
     def choose(work: Any, *arguments: Any) -> Any:
-        return plain if work.ndim == 2 else wide
+        return (plain, wide, best)[work.ndim - 2]
 
     return operation
 
@@ -57,14 +63,51 @@ def _wide_share(work: Any, first: Any, second: Any, inverse: Any) -> Any:
     return first[0] * second[0] * inverse[0] * power_of_two(first[1] + second[1] + inverse[1])
 
 
-#: mantissa · 2^exponent. Plain numbers take the exponent to be 0.
-number = _operation(lambda work, mantissa, exponent: mantissa, lambda work, mantissa, exponent: (mantissa, exponent))
-#: A number's (mantissa, exponent).
-parts = _operation(lambda work, value: (value, splat(0.0)), lambda work, value: value)
-read = _operation(
-    lambda work, node: load(work, node), lambda work, node: (load(work, 2 * node), load(work, 2 * node + 1))
+def _plain_scale(work: Any, node: int, lane: int, factor: float) -> None:
+    work[node, lane] *= factor
+
+
+def _wide_scale(work: Any, node: int, lane: int, factor: float) -> None:
+    mantissa, shift = math.frexp(work[node, 0, lane] * factor)
+    work[node, 0, lane], work[node, 1, lane] = mantissa, work[node, 1, lane] + shift if mantissa else ZERO_EXPONENT
+
+
+def _best_scale(work: Any, node: int, lane: int, factor: float) -> None:
+    work[node, 0, 0, lane] += np.log2(factor)
+
+
+def _load(work: Any, node: int) -> Any:
+    return load(work, node)
+
+
+def _store(work: Any, node: int, value: Any) -> None:
+    store(work, node, value)
+
+
+#: mantissa · 2^exponent. Plain numbers take the exponent to be 0, and best ones a positive mantissa to be 1.
+number = _operation(
+    lambda work, mantissa, exponent: mantissa,
+    lambda work, mantissa, exponent: (mantissa, exponent),
+    lambda work, mantissa, exponent: if_equal(mantissa, splat(0.0), splat(-np.inf), exponent),
 )
-write = _operation(lambda work, node, value: store(work, node, value), _wide_write)
-multiply_add = _operation(lambda work, first, second, total: first * second + total, _wide_multiply_add)
-#: first · second as a float64 share of a total, given as its inverse.
-share = _operation(lambda work, first, second, inverse: first * second * inverse, _wide_share)
+#: A number's (mantissa, exponent).
+parts = _operation(
+    lambda work, value: (value, splat(0.0)),
+    lambda work, value: value,
+    lambda work, value: (if_equal(value, splat(-np.inf), splat(0.0), splat(1.0)), value),
+)
+read = _operation(_load, lambda work, node: (load(work, 2 * node), load(work, 2 * node + 1)), _load)
+write = _operation(_store, _wide_write, _store)
+#: Multiply one lane of a node by a float64.
+scale = _operation(_plain_scale, _wide_scale, _best_scale)
+multiply_add = _operation(
+    lambda work, first, second, total: first * second + total,
+    _wide_multiply_add,
+    lambda work, first, second, total: if_above(first + second, total, first + second, total),
+)
+#: first · second as a float64 share of a total, given as its inverse. A maximum is all of its total.
+share = _operation(
+    lambda work, first, second, inverse: first * second * inverse,
+    _wide_share,
+    lambda work, first, second, inverse: if_equal(first + second + inverse, splat(0.0), splat(1.0), splat(0.0)),
+)

@@ -168,6 +168,34 @@ def power_of_two(typing: Any, exponent: Any) -> Any:
     return lanes(lanes), generate
 
 
+@intrinsic
+def any_nonzero(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("!=", arguments[0], _constant(DOUBLES, 0.0)), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(lanes), generate
+
+
+@intrinsic
+def random_share(typing: Any, seeds: Any, index: Any) -> Any:
+    """Output `index` of each lane's SplitMix64 stream, in [0, 1). A lane's bits are its seed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def each(value: int) -> Any:
+            return _constant(INTEGERS, value)
+
+        first = builder.insert_element(INTEGERS(ir.Undefined), arguments[1], cgutils.int32_t(0))
+        indices = builder.shuffle_vector(first, first, _constant(ir.VectorType(cgutils.int32_t, WIDTH), 0))
+        bits = builder.add(builder.bitcast(arguments[0], INTEGERS), builder.mul(indices, each(0x9E3779B97F4A7C15)))
+        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, each(shift))), each(multiplier))
+        one_to_two = builder.or_(builder.lshr(bits, each(64 - FRACTION_BITS)), each(EXPONENT_BIAS << FRACTION_BITS))
+        return builder.fsub(builder.bitcast(one_to_two, DOUBLES), _constant(DOUBLES, 1.0))
+
+    return lanes(lanes, types.int64), generate
+
+
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, first: Any, second: Any) -> Any:

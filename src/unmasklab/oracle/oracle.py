@@ -88,22 +88,22 @@ class OraclePrediction(TablePrediction):
     mask_id = MASK
 
     def __init__(self, engine: Engine, canvas: Ints) -> None:
-        self._engine, self._canvas = engine, canvas.copy()
+        self.engine, self.canvas = engine, canvas.copy()
         self._table: Floats | None = None
         self._log_total: Floats | None = None
 
     def probabilities(self) -> Floats:
         if self._table is None:
-            self._table, self._log_total = self._engine.marginals(self._canvas)
+            self._table, self._log_total = self.engine.marginals(self.canvas)
         return self._table
 
     def rows_at(self, where: Bools) -> Floats:
         if self._table is not None:
             return super().rows_at(where)
-        rows, self._log_total = self._engine.marginals_at(self._canvas, where)
+        rows, self._log_total = self.engine.marginals_at(self.canvas, where)
         return rows
 
     def dead_end(self) -> Bools:
         if self._log_total is None:
-            self._log_total = self._engine.log_total(self._canvas)
+            self._log_total = self.engine.log_total(self.canvas)
         return np.isneginf(self._log_total)

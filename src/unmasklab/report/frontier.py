@@ -7,12 +7,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from unmasklab.experiments.table import Row
 from unmasklab.report.curves import COLLAPSED_KEY, SHARE_LIMITS, draw_points
 from unmasklab.report.panels import Panel, pass_budgets, passes
-from unmasklab.report.style import add_legend, key, log_cost_axis, look, panel_figure, series_keys
+from unmasklab.report.style import add_legend, key, log_cost_axis, look, nats_axis, panel_figure, series_keys
 
 FRONTIER_STYLE: dict[str, Any] = {"color": "#cccccc", "linewidth": 5}
 
@@ -99,9 +98,7 @@ def accuracy_frontier(panels: Sequence[Panel]) -> Figure:
 def error_frontier(panels: Sequence[Panel]) -> Figure:
     figure = _frontier(panels, "error, nats", total_error, sign=-1)
     for ax in figure.axes:
-        ax.set_yscale("symlog", linthresh=0.1, linscale=0.5)
-        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        ax.set_ylim(-0.02, 1.5 * max(1, ax.dataLim.y1))
+        nats_axis(ax)
     return figure
 
 

@@ -91,6 +91,13 @@ def log_cost_axis(ax: Axes, axis: str = "x") -> None:
     scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
+def nats_axis(ax: Axes) -> None:
+    """Logarithmic, but linear below 0.1 so that it reaches 0."""
+    ax.set_yscale("symlog", linthresh=0.1, linscale=0.5)
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.set_ylim(-0.02, 1.5 * max(1, ax.dataLim.y1))
+
+
 def key(label: str, **properties: Any) -> Line2D:
     """A legend entry."""
     return Line2D([], [], label=label, **{"color": "#555555", "linestyle": "", **properties})

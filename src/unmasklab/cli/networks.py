@@ -1,0 +1,140 @@
+"""Commands on a config in the study's format."""
+
+from json import dumps
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from unmasklab.cli.printing import notice, print_json, print_line, print_table
+from unmasklab.errors import needs_extra
+
+if TYPE_CHECKING:
+    from unmasklab.experiments.table import Row
+    from unmasklab.training.config import Config
+
+OUTPUTS = Path("outputs")
+EVAL_COLUMNS = ("prompts", "length", "samples", "rule1", "rule2", "both", "format", "accuracy")
+
+
+def train(*, config: Path, out_dir: Path = OUTPUTS, seed: int | None = None, json: bool = False) -> None:
+    """Train a network on a grammar. Run it again to resume.
+
+    Parameters
+    ----------
+    config
+        A YAML file such as configs/config.yaml.
+    out_dir
+        Where the experiment's folder goes.
+    seed
+        Another seed than the config's. It adds -seedN to the experiment's name.
+    json
+        Print one JSON object, with the last evaluation.
+    """
+    settings = read_config(config, seed)
+    with needs_extra("train"):
+        from unmasklab.training.trainer import train
+    from unmasklab.training.config import LAST_CHECKPOINT
+
+    def announce(row: "Row") -> None:
+        measures = ", ".join(f"{name} {row[name]:.3f}" for name in ("loss", "rule1", "rule2", "both", "format"))
+        (notice if json else print_line)(f"epoch {row['epoch']}: {measures}, {row['distinct']} distinct")
+
+    start = perf_counter()
+    last = train(settings, out_dir, announce)[-1]
+    seconds, checkpoint = perf_counter() - start, settings.models(out_dir) / LAST_CHECKPOINT
+    if json:
+        print_json(last | {"checkpoint": str(checkpoint), "seconds": seconds})
+    else:
+        print_line(f"{checkpoint}: accuracy {last['accuracy']:.3f} at epoch {last['epoch']}, in {seconds:.0f} s")
+
+
+def eval(
+    *,
+    config: Path,
+    checkpoint: Path | None = None,
+    out_dir: Path = OUTPUTS,
+    seed: int | None = None,
+    save: bool = False,
+    json: bool = False,
+) -> None:
+    """Measure a network, or the oracle, on the config's prompt sets and lengths.
+
+    Parameters
+    ----------
+    config
+        A YAML file such as configs/config.yaml.
+    checkpoint
+        The network; by default the last checkpoint of the config's experiment.
+    out_dir
+        Where the experiment's folder is.
+    seed
+        As for train.
+    save
+        Keep the results beside the experiment's figures, as eval-DIGEST.json.
+    json
+        Print one JSON object, with a row for each prompt set and length under "results".
+    """
+    from unmasklab.files import digest, write_atomically
+    from unmasklab.training.evaluation import evaluate
+
+    settings = read_config(config, seed)
+    rows = evaluate(settings, out_dir, checkpoint)
+    if json:
+        print_json({"results": rows})
+    else:
+        intervals = (f"{row['accuracy_low']:.3f} to {row['accuracy_high']:.3f}" for row in rows)
+        lines = ([*map(row.get, EVAL_COLUMNS), interval] for row, interval in zip(rows, intervals, strict=True))
+        print_table((*EVAL_COLUMNS, "95%"), lines)
+    if save:
+        source = {"config": settings.model_dump(mode="json"), "checkpoint": checkpoint and str(checkpoint)}
+        content = dumps({"format_version": 1, **source, "results": rows}, indent=1).encode()
+        # Named by its content, so that it never replaces another's.
+        path = settings.figures(out_dir) / f"eval-{digest(content)}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+        notice(f"saved {path}")
+
+
+def investigate(
+    *,
+    config: Path,
+    checkpoint: Path | None = None,
+    out_dir: Path = OUTPUTS,
+    seed: int | None = None,
+    json: bool = False,
+) -> None:
+    """Write a page that says whose fault a network's failures are: its own, or the sampler's.
+
+    Parameters
+    ----------
+    config
+        A YAML file such as configs/config_investigation.yaml.
+    checkpoint
+        The network; by default the last checkpoint of the config's experiment.
+    out_dir
+        Where the experiment's folder is.
+    seed
+        As for train.
+    json
+        Print one JSON object.
+    """
+    from unmasklab.report.investigation import write_investigation
+    from unmasklab.training.investigate import investigate
+
+    settings = read_config(config, seed)
+    findings = investigate(settings, out_dir, checkpoint)
+    page = write_investigation(findings, settings.figures(out_dir))
+    if json:
+        print_json(findings.summary | {"page": str(page)})
+    else:
+        print_table(("measure", "value"), findings.summary.items())
+        print_line(f"{page}: the investigation")
+
+
+def read_config(path: Path, seed: int | None = None) -> "Config":
+    from unmasklab.training.config import load_config
+
+    config = load_config(path)
+    for line in config.notices():
+        notice(f"{path}: {line}")
+    return config if seed is None else config.reseeded(seed)

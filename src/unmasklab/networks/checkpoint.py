@@ -1,0 +1,97 @@
+"""Checkpoints: a safetensors file whose metadata says all that is needed to load it."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import Field
+from safetensors import SafetensorError
+from torch import Tensor
+
+from unmasklab.errors import InputError, check_version
+from unmasklab.files import read_bytes, write_atomically
+from unmasklab.grammars.grammar import Grammar
+from unmasklab.limits import MAX_LENGTH
+from unmasklab.networks.shape import Shape
+from unmasklab.networks.transformer import Transformer
+from unmasklab.settings import Prior, Settings
+
+FORMAT_VERSION = 1
+#: One metadata key holds the header as JSON: safetensors writes several in a random order.
+METADATA_KEY = "unmasklab"
+NETWORK = "network."
+
+
+class Header(Settings):
+    format_version: int = FORMAT_VERSION
+    grammar: str
+    #: Of the grammar's file, if it has one.
+    fingerprint: str | None
+    length: int = Field(ge=1, le=MAX_LENGTH)
+    prior: Prior
+    vocab_size: int = Field(ge=1)
+    shape: Shape
+    #: What the trainer needs to go on.
+    training: dict[str, Any] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    header: Header
+    #: The network's weights, under NETWORK, and whatever else the trainer keeps.
+    tensors: dict[str, Tensor]
+
+    def save(self) -> None:
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
+        write_atomically(self.path, safetensors.torch.save(tensors, {METADATA_KEY: self.header.model_dump_json()}))
+
+    def check_grammar(self, grammar: Grammar) -> None:
+        header = self.header
+        if (header.fingerprint or header.grammar) != (grammar.fingerprint or grammar.name):
+            other = "the rules that it has now" if header.grammar == grammar.name else grammar.name
+            raise InputError(f"the checkpoint {self.path} was trained on the grammar {header.grammar}, not on {other}")
+
+    def network(self) -> Transformer:
+        # Weights that are about to be replaced need no memory, and no numbers from the user's generator.
+        with torch.device("meta"):
+            network = Transformer(self.header.shape, self.header.vocab_size, self.header.length + 2)
+        weights = {
+            name.removeprefix(NETWORK): value.clone()
+            for name, value in self.tensors.items()
+            if name.startswith(NETWORK)
+        }
+        try:
+            network.load_state_dict(weights, assign=True)
+        except RuntimeError:
+            raise InputError(f"the checkpoint {self.path} is damaged: its weights do not fit its header") from None
+        if not all(value.isfinite().all() for value in weights.values()):
+            raise InputError(f"the checkpoint {self.path} is damaged: some weights are not finite")
+        return network
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    return _parse(path, read_bytes(path))
+
+
+@lru_cache(maxsize=2)
+def _parse(path: Path, content: bytes) -> Checkpoint:
+    try:
+        tensors = safetensors.torch.load(content)
+    except SafetensorError as error:
+        raise InputError(f"the checkpoint {path} is cut short, or is no safetensors file: {error}") from None
+    try:
+        # The library gives metadata only from a file on disk. It lies in the JSON that follows the first 8 bytes.
+        index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        header = dict(json.loads(index["__metadata__"][METADATA_KEY]))
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is not a checkpoint of unmasklab's; make one with `unmasklab train`") from None
+    check_version(path, header.get("format_version"), FORMAT_VERSION)
+    try:
+        return Checkpoint(path, Header(**header), tensors)
+    except InputError as error:
+        raise InputError(f"the checkpoint {path} is damaged: {error}") from None

@@ -1,0 +1,84 @@
+"""A trained network in the oracle's place."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unmasklab.arrays import Floats, Ints
+from unmasklab.canvases import check_canvas
+from unmasklab.errors import InputError
+from unmasklab.grammars.loading import load_grammar
+from unmasklab.grammars.vocabulary import MASK
+from unmasklab.networks.checkpoint import read_checkpoint
+from unmasklab.networks.devices import choose_device, thread_count
+from unmasklab.networks.limits import MAX_NETWORK_LENGTH
+from unmasklab.networks.transformer import Transformer
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.protocols import Denoiser
+from unmasklab.tables import TablePrediction
+
+# A pass takes this many slots at once, which keeps its activations near the cache.
+CHUNK_SLOTS = 2**12
+
+
+class NetworkPrediction(TablePrediction):
+    mask_id = MASK
+
+    def __init__(self, table: Floats) -> None:
+        self._table = table
+
+    def probabilities(self) -> Floats:
+        return self._table
+
+
+class NetworkDenoiser(Denoiser):
+    """Works on `oracle`'s canvases. It never consults that oracle; the guard may."""
+
+    blank: Ints
+    #: For its passes; by default as many as torch has.
+    threads: int | None = None
+
+    def __init__(self, network: Transformer, oracle: Oracle) -> None:
+        if oracle.length > MAX_NETWORK_LENGTH:
+            raise InputError(f"the length is {oracle.length:,}, but the limit for a network is {MAX_NETWORK_LENGTH:,}")
+        self._network, self.oracle = network, oracle
+        self.mask_id, self.vocab_size, self.blank = MASK, oracle.vocab_size, oracle.blank
+
+    def __call__(self, canvas: Ints, t: Floats | None = None) -> NetworkPrediction:
+        canvas = check_canvas(canvas, len(self.blank), self.vocab_size)
+        t = (canvas == MASK).mean(axis=1) if t is None else np.asarray(t, np.float64)
+        # In early steps and in small languages many rows are alike, and share a pass.
+        inputs = np.column_stack([canvas, t.view(np.int64)]) if self._network.embed_time else canvas
+        keys = inputs.view(f"V{inputs.shape[1] * inputs.itemsize}").ravel()
+        _, distinct, copies = np.unique(keys, return_index=True, return_inverse=True)
+        chunks = np.array_split(distinct, 1 + len(distinct) * canvas.shape[1] // CHUNK_SLOTS)
+        with thread_count(self.threads):
+            logits = torch.cat([self._logits(canvas[chunk], t[chunk]).cpu() for chunk in chunks])
+            table = logits.double().softmax(dim=2).numpy()[copies]
+        table[canvas != MASK] = np.eye(self.vocab_size)[canvas[canvas != MASK]]
+        return NetworkPrediction(table)
+
+    def attention(self, canvas: Ints, t: float) -> Floats:
+        """The attention over one canvas: (layer, head, query, key)."""
+        maps: list[Tensor] = []
+        self._logits(canvas[None], np.array([t]), maps)
+        return torch.cat(maps).cpu().double().numpy()
+
+    @torch.no_grad()
+    def _logits(self, canvas: Ints, t: Floats, maps: list[Tensor] | None = None) -> Tensor:
+        device = self._network.head.weight.device
+        return self._network.eval()(
+            torch.tensor(canvas, device=device), torch.tensor(t, dtype=torch.float32, device=device), maps
+        )
+
+
+def load_checkpoint(path: str | os.PathLike[str], oracle: Oracle | None = None, device: str = "cpu") -> NetworkDenoiser:
+    """The network in a checkpoint, as a denoiser for `oracle`'s canvases, or else for those that it was trained on."""
+    checkpoint = read_checkpoint(Path(path))
+    header = checkpoint.header
+    oracle = oracle or Oracle(load_grammar(header.grammar), header.length, header.prior)
+    checkpoint.check_grammar(oracle.grammar)
+    return NetworkDenoiser(checkpoint.network().to(choose_device(device)), oracle)

@@ -1,0 +1,97 @@
+"""The page of an investigation."""
+
+from base64 import b64encode
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from unmasklab.arrays import Floats
+from unmasklab.files import write_atomically
+from unmasklab.metrics.divergence import TIMES
+from unmasklab.report.findings import Findings
+from unmasklab.report.page import TEMPLATES
+from unmasklab.report.style import add_legend, blank_figure, figure_files, log_cost_axis, nats_axis
+
+PAGE = "investigation.html"
+#: A row of probabilities shows its likeliest tokens, and the one drawn.
+SHOWN_TOKENS = 5
+MOST_MAPS = 8
+SAMPLER_COLOUR, NETWORK_COLOUR = "#d55e00", "#0072b2"
+
+
+def write_investigation(findings: Findings, folder: Path) -> Path:
+    drawings = {"kl": _kl}
+    if findings.splits_by_steps:
+        drawings["errors"] = _errors
+    if findings.attention:
+        drawings["attention"] = _attention
+    pictures = {
+        name: b64encode(figure_files(partial(draw, findings), ["png"])["png"]).decode()
+        for name, draw in drawings.items()
+    }
+    vocabulary = findings.cell.oracle().grammar.vocabulary
+    page = TEMPLATES.get_template("investigation.html").render(
+        found=findings, pictures=pictures, vocabulary=vocabulary, shown_tokens=_shown_tokens, most_maps=MOST_MAPS
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / PAGE, page.encode())
+    return folder / PAGE
+
+
+def _shown_tokens(d: Floats, q: Floats, drawn: int) -> list[int]:
+    likeliest = np.argsort(-np.maximum(d, q), kind="stable")[:SHOWN_TOKENS]
+    return sorted({int(drawn), *(int(token) for token in likeliest if max(d[token], q[token]) >= 0.005)})
+
+
+def _errors(findings: Findings) -> Figure:
+    figure, splits = blank_figure(), findings.splits_by_steps
+    ax = figure.add_subplot()
+    for name, colour in (("sampling_error", SAMPLER_COLOUR), ("learning_error", NETWORK_COLOUR)):
+        means, errors = ([getattr(split, name + end) or 0 for split in splits.values()] for end in ("", "_se"))
+        ax.errorbar(list(splits), means, errors, color=colour, marker="o", label=name.replace("_", " "))
+    ax.set(xlabel=f"steps T of {findings.schedule}", ylabel="nats a sample")
+    log_cost_axis(ax)
+    nats_axis(ax)
+    add_legend(figure, ax.containers)
+    return figure
+
+
+def _kl(findings: Findings) -> Figure:
+    def mean(axis: int | tuple[()]) -> Floats:
+        counts = findings.kl_counts.sum(axis=axis)
+        return findings.kl_sums.sum(axis=axis) / np.where(counts > 0, counts, np.nan)
+
+    figure, slots = blank_figure(height=3.6), np.arange(findings.kl_sums.shape[1])
+    axes = figure.subplot_mosaic([["slots", "."], ["map", "times"]], width_ratios=[6, 1], height_ratios=[1, 3])
+    table = mean(())
+    mesh = axes["map"].pcolormesh(
+        slots, TIMES, table, cmap="Blues", vmin=0, vmax=np.max(table, where=np.isfinite(table), initial=1e-3)
+    )
+    axes["map"].set(xlabel="slot", ylabel="time t", facecolor="#dddddd")
+    axes["map"].xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes["map"].grid(visible=False)
+    axes["slots"].plot(slots, mean(0), color=NETWORK_COLOUR)
+    axes["slots"].set(xlim=axes["map"].get_xlim(), ylim=(0, None), xticks=[], ylabel="by slot")
+    axes["times"].plot(mean(1), TIMES, color=NETWORK_COLOUR)
+    axes["times"].set(ylim=axes["map"].get_ylim(), xlim=(0, None), yticks=[], xlabel="by time")
+    figure.colorbar(mesh, ax=axes["times"], label="nats a masked slot")
+    return figure
+
+
+def _attention(findings: Findings) -> Figure:
+    assert findings.attention is not None
+    maps = findings.attention[1][:MOST_MAPS, :MOST_MAPS]
+    layers, heads = maps.shape[:2]
+    figure = blank_figure(layers, height=min(2.5, 8 / heads))
+    axes = figure.subplots(layers, heads, squeeze=False, sharex=True, sharey=True)
+    for (layer, head), ax in np.ndenumerate(axes):
+        image = ax.imshow(maps[layer, head], cmap="Purples", vmin=0, vmax=1, interpolation="nearest")
+        ax.set_title(f"layer {layer + 1}, head {head + 1}")
+        ax.grid(visible=False)
+    figure.supxlabel("key slot")
+    figure.supylabel("query slot")
+    figure.colorbar(image, ax=axes, label="attention", shrink=0.5)
+    return figure

@@ -1,0 +1,1 @@
+"""Training, evaluating and investigating networks, from configs in the study's format."""

@@ -1,0 +1,218 @@
+"""Configs with the study's keys."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from unmasklab.decoding.schedules import Gaussian, Schedule, Uniform
+from unmasklab.errors import InputError, check_version
+from unmasklab.experiments.cell import Cell
+from unmasklab.experiments.grid import Grid
+from unmasklab.files import read_yaml
+from unmasklab.limits import MAX_STEPS
+from unmasklab.networks.shape import Shape
+from unmasklab.settings import Draws, Prior, SamplerName, Settings, Several, one_of
+
+PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
+LAST_CHECKPOINT = "last.safetensors"
+
+#: A key that the study's files hold and that changes nothing here.
+Unused = Annotated[Any, Field(exclude=True)]
+
+
+class Section(Settings):
+    key_kind: ClassVar[str] = "config key"
+
+
+class Data(Section):
+    grammar: str
+    l: int  # noqa: E741
+    prior: Prior = "strings"
+    batch_size: int = Field(default=64, ge=1)
+    train_split: float = Field(default=1.0, gt=0, le=1)
+
+
+class Model(Shape, Section):
+    #: These two follow from the grammar.
+    max_len: int | None = Field(default=None, exclude=True)
+    vocab_size: int | None = Field(default=None, exclude=True)
+    #: The steps of a schedule, and of eq9. 0 means left to right.
+    T: int = Field(default=32, ge=0, le=MAX_STEPS)
+    eos_weight: float = Field(default=1.0, ge=0)
+    sampling_eps: float = Field(default=1e-3, ge=0, lt=1)
+    inverse_t: Unused = None
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(**self.model_dump(include=set(Shape.model_fields)))
+
+
+class Training(Section):
+    epochs: int = Field(default=100, ge=1)
+    #: By default, as many batches as hold each training string once, but 16 at most.
+    steps_per_epoch: int | None = Field(default=None, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    num_warmup_steps: int = Field(default=100, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    loss_type: Annotated[str, one_of("loss", "eq8", "eq9", "cross_entropy")] = "eq8"
+    denoise: Unused = None
+    gaussian_noise: Unused = None
+
+
+class Noise(Section):
+    type: Annotated[str, one_of("schedule", "uniform", "categorical", "gaussian")] = "uniform"
+    sigma: float | None = None
+
+    @model_validator(mode="after")
+    def _check_sigma(self) -> Self:
+        if self.type == "gaussian" and not (self.sigma or 0) > 0:
+            raise ValueError(f"the gaussian schedule needs a schedule.sigma above 0, not {self.sigma}")
+        return self
+
+    @property
+    def spec(self) -> str:
+        return f"gaussian:sigma={self.sigma}" if self.type == "gaussian" else "uniform"
+
+    def build(self) -> Schedule:
+        return Gaussian(sigma=self.sigma or 0, steps=1) if self.type == "gaussian" else Uniform(steps=1)
+
+
+class Evaluation(Section):
+    eval_every: int = Field(default=10, ge=1)
+    n_samples: int = Field(default=500, ge=1)
+    #: Training follows the first.
+    eval_dataset: Several[Annotated[str, one_of("prompt set", *PROMPT_SETS)]] = ["unconditional"]
+    eval_type: Annotated[str, one_of("eval_type", "full", "random")] = "full"
+    #: The lengths of `eval`; data.l by default.
+    lengths: Several[int] | None = None
+    cutoff: Unused = None
+
+
+class Paths(Section):
+    experiment_name: str = "experiment"
+    models_dir: Path = Path("models")
+    figures_dir: Path = Path("figures")
+
+    @field_validator("experiment_name", "models_dir", "figures_dir")
+    @classmethod
+    def _check_inside(cls, name: str | Path) -> str | Path:
+        if not Path(name).parts or Path(name).anchor or ".." in Path(name).parts or "\0" in str(name):
+            raise ValueError(f"the path {str(name)!r} must name a folder inside the outputs; --out-dir moves those")
+        return name
+
+
+class Config(Section):
+    #: That of a snapshot. Configs that users write need none.
+    format_version: int = 1
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    device: str = "auto"
+    notes: Any = None
+    decoding_strategy: Annotated[str, one_of("decoding_strategy", "schedule_driven", "eb", "ebsampler", "ar")] = (
+        "schedule_driven"
+    )
+    #: Any decoder's spec, in place of `decoding_strategy`.
+    decoder: str | None = None
+    sampling_strategy: SamplerName = "categorical"
+    temperature: float = Field(default=1.0, ge=0)
+    eb_gamma: float = Field(default=0.1, ge=0)
+    data: Data
+    model: Model = Model()
+    training: Training = Training()
+    schedule: Noise = Noise()
+    evaluation: Evaluation = Evaluation()
+    paths: Paths = Paths()
+    #: For `sweep`: a grid's lists, in place of this config's single values.
+    sweep: dict[str, Any] = Field(default_factory=dict)
+    wandb: Unused = None
+    validation: Unused = None
+    investigation: Unused = None
+
+    @model_validator(mode="after")
+    def _check_loss(self) -> Self:
+        if self.model.architecture == "oracle":
+            return self
+        if self.loss == "cross_entropy" and not self.model.causal:
+            raise ValueError(
+                f"cross_entropy would show the bidirectional {self.model.architecture} network its answers; "
+                "use eq8 or eq9, or the autoregressive architecture"
+            )
+        if self.loss == "eq9" and not self.model.T:
+            raise ValueError("the loss eq9 needs a grid of times; set model.T above 0, or use eq8")
+        return self
+
+    @property
+    def loss(self) -> str:
+        return "cross_entropy" if self.model.causal else self.training.loss_type
+
+    def cell(self) -> Cell:
+        """How this config decodes, with the oracle as the denoiser."""
+        bounded = f"eb:gamma={self.eb_gamma}"
+        scheduled = self.schedule.spec if self.model.T else "ar"
+        strategy = {"schedule_driven": scheduled, "eb": bounded, "ebsampler": bounded, "ar": "ar"}
+        return Cell(
+            grammar=self.data.grammar,
+            length=self.data.l,
+            prior=self.data.prior,
+            decoder="ar" if self.model.causal else self.decoder or strategy[self.decoding_strategy],
+            steps=self.model.T or None,
+            sampler=self.sampling_strategy if self.temperature else "greedy",
+            temperature=self.temperature or 1.0,
+            samples=self.evaluation.n_samples,
+            seed=self.seed,
+        ).with_the_plans_budget()
+
+    def grid(self, outputs: Path) -> Grid:
+        denoiser = "oracle" if self.model.architecture == "oracle" else str(self.models(outputs) / LAST_CHECKPOINT)
+        own: dict[str, Any] = vars(self.cell()) | {"denoiser": denoiser}
+        return Grid(**{Grid.field_named(key): value for key, value in (*own.items(), *self.sweep.items())})
+
+    def models(self, outputs: Path) -> Path:
+        return outputs / self.paths.experiment_name / self.paths.models_dir
+
+    def figures(self, outputs: Path) -> Path:
+        return outputs / self.paths.experiment_name / self.paths.figures_dir
+
+    def reseeded(self, seed: int) -> "Config":
+        """The same experiment on another seed, under a name of its own."""
+        paths = self.paths.model_copy(update={"experiment_name": f"{self.paths.experiment_name}-seed{seed}"})
+        return self.model_copy(update={"seed": Draws(samples=0, seed=seed).seed, "paths": paths})
+
+    def notices(self) -> Iterator[str]:
+        """What the config says that is not followed."""
+        sections = {"": self, "model.": self.model, "training.": self.training, "evaluation.": self.evaluation}
+        unused = [
+            prefix + key
+            for prefix, section in sections.items()
+            for key, field in type(section).model_fields.items()
+            if field.exclude and field.annotation is Any and key in section.model_fields_set
+        ]
+        if unused:
+            yield f"these keys are not used: {', '.join(unused)}"
+        oracle = self.cell().oracle()
+        for key, needed in (("max_len", len(oracle.blank)), ("vocab_size", oracle.vocab_size)):
+            if (given := getattr(self.model, key)) not in (None, needed):
+                yield f"model.{key} is {given}, but follows from the grammar; {needed} is used"
+        if self.loss != self.training.loss_type and "loss_type" in self.training.model_fields_set:
+            yield f"a causal network trains by cross_entropy, not {self.training.loss_type}"
+
+
+def is_study_config(path: Path) -> bool:
+    content = read_yaml(path)
+    return isinstance(content, dict) and any(key.lower() in ("data", "model") for key in content)
+
+
+def load_config(path: Path) -> Config:
+    """Checked whole, its grammar and decoder included."""
+    content = read_yaml(path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold a config, with sections such as data and model")
+    check_version(path, content.get("format_version", 1), 1)
+    try:
+        # A section whose lines are all commented out is empty, not wrong.
+        config = Config(**{key: value for key, value in content.items() if value is not None})
+        config.cell().checked()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return config

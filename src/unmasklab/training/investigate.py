@@ -1,0 +1,87 @@
+"""Whose fault a denoiser's failures are, and where it departs from the oracle."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from unmasklab.decoding.run import Run
+from unmasklab.decoding.schedules import Schedule
+from unmasklab.experiments.cell import Cell
+from unmasklab.experiments.measure import decode_cell, split_cell
+from unmasklab.experiments.table import ERRORS
+from unmasklab.grammars.vocabulary import MASK
+from unmasklab.metrics.accuracy import judge
+from unmasklab.metrics.blame import Blame, assign_blame
+from unmasklab.metrics.divergence import TIMES, kl_table
+from unmasklab.progress import progress_bar
+from unmasklab.protocols import Denoiser
+from unmasklab.report.findings import Findings, Reveal
+from unmasklab.training.config import Config
+from unmasklab.training.evaluation import denoiser_source
+
+STORIES = 2
+BUDGETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+
+
+def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -> Findings:
+    config, denoiser_for = denoiser_source(config, outputs, checkpoint)
+    cell = config.cell().checked()
+    oracle, causal = cell.oracle(), config.model.causal
+    denoiser, budgets = denoiser_for(oracle), () if causal else BUDGETS
+    # The errors are defined for plain categorical sampling alone.
+    plain = replace(cell, sampler="categorical", temperature=1.0)
+    with progress_bar("decodes", cell.samples * (2 + len(budgets) + len(TIMES))) as advance:
+        run, split = decode_cell(cell, denoiser, None, advance), split_cell(plain, denoiser, advance)
+        scheduled = {steps: replace(plain, decoder=config.schedule.spec, steps=steps) for steps in budgets}
+        splits = {steps: split_cell(other, denoiser, advance) for steps, other in scheduled.items()}
+        noise = None if causal else config.schedule.build()
+        kl_sums, kl_counts = kl_table(oracle, denoiser, noise, cell.samples, cell.seed, advance)
+    verdicts, blame = judge(oracle, run.tokens, run.dead_end), assign_blame(oracle, run)
+    rates = verdicts.rates()
+    summary = {
+        **{name: rates[name] for name in ("accuracy", "accuracy_low", "accuracy_high")},
+        **{name: getattr(split, name, None) for name in ERRORS},
+        "samples": cell.samples,
+        "blamed_on_denoiser": int(blame.on_denoiser.sum()),
+        "blamed_on_sampler": int(blame.on_sampler.sum()),
+    }
+    # One failure of each kind comes first.
+    failures = [np.flatnonzero(blamed)[:STORIES] for blamed in (blame.on_denoiser, blame.on_sampler)]
+    invalid = [indices[rank] for rank in range(STORIES) for indices in failures if rank < len(indices)][:STORIES]
+    half_masked = run.canvas_after(int(np.median(run.reveal_step[0])))[0]
+    attention = getattr(denoiser, "attention", None)
+    return Findings(
+        cell=cell,
+        network=config.model.architecture,
+        summary=summary,
+        split=split,
+        splits_by_steps={steps: found for steps, found in splits.items() if found},
+        schedule=None if causal else config.schedule.spec,
+        kl_sums=kl_sums,
+        kl_counts=kl_counts,
+        valid_stories=[_story(cell, denoiser, run, blame, index) for index in np.flatnonzero(verdicts.valid)[:STORIES]],
+        invalid_stories=[_story(cell, denoiser, run, blame, index) for index in invalid],
+        attention=attention and (half_masked, attention(half_masked, (half_masked == MASK).mean())),
+    )
+
+
+def _story(cell: Cell, denoiser: Denoiser, run: Run, blame: Blame, index: int) -> list[Reveal]:
+    """One sample's steps, up to the one that killed it."""
+    tokens, steps, fatal = run.tokens[index], run.reveal_step[index], blame.fatal_step[index]
+    numbers = np.unique(steps[(steps > 0) & ((steps <= fatal) | (fatal < 0))])
+    before, decoder = np.where(steps >= numbers[:, None], MASK, tokens), cell.load_decoder()
+    on_a_clock = isinstance(decoder, Schedule) and decoder.block is None
+    t = 1 - (numbers - 1) / (decoder.steps or 1) if on_a_clock else (before == MASK).mean(axis=1)
+    d, q = cell.oracle().marginals(before), denoiser(before, t).probabilities()
+    return [
+        Reveal(
+            number=int(number),
+            canvas=np.where(steps > number, MASK, tokens),
+            slots=np.flatnonzero(steps == number),
+            d=d[row, steps == number],
+            q=q[row, steps == number],
+            impossible=blame.impossible[index, steps == number] if number == fatal else None,
+        )
+        for row, number in enumerate(numbers)
+    ]

@@ -1,0 +1,58 @@
+"""A network with its optimiser: one step of training, and what a checkpoint keeps of both."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from unmasklab.networks.checkpoint import NETWORK
+from unmasklab.networks.transformer import Transformer
+from unmasklab.training.config import Training
+from unmasklab.training.losses import Batch
+
+OPTIMISER = "optimiser."
+# The weight 1/t makes a rare batch's gradient huge.
+LARGEST_GRADIENT = 1.0
+
+
+class Learner:
+    def __init__(self, network: Transformer, settings: Training) -> None:
+        self.network, self.settings = network, settings
+        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The mean, in nats a string."""
+        device = self.network.head.weight.device
+        target, canvas = (torch.tensor(array, device=device) for array in (batch.target, batch.canvas))
+        t, weights = (torch.tensor(array, dtype=torch.float32, device=device) for array in (batch.t, batch.weights))
+        surprise = cross_entropy(self.network(canvas, t).flatten(0, 1), target.flatten(), reduction="none")
+        return surprise @ weights.flatten() / len(target)
+
+    def step(self, batch: Batch, number: int) -> float:
+        """Step `number`, from 1. The rate rises over the warm-up, and then falls as an inverse square root."""
+        warm_up = max(1, self.settings.num_warmup_steps)
+        self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * min(
+            number / warm_up, (warm_up / number) ** 0.5
+        )
+        self.optimiser.zero_grad()
+        loss = self.loss(batch)
+        (loss / batch.target.shape[1]).backward()
+        torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], LARGEST_GRADIENT, foreach=True)
+        self.optimiser.step()
+        return loss.item()
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.network.state_dict(prefix=NETWORK)
+
+    def moments(self) -> dict[str, Tensor]:
+        return {
+            f"{OPTIMISER}{name}.{kind}": value
+            for name, parameter in self.network.named_parameters()
+            for kind, value in self.optimiser.state[parameter].items()
+        }
+
+    def restore_moments(self, tensors: dict[str, Tensor]) -> None:
+        state = {
+            index: {kind: tensors[f"{OPTIMISER}{name}.{kind}"].clone() for kind in ("step", "exp_avg", "exp_avg_sq")}
+            for index, (name, _) in enumerate(self.network.named_parameters())
+        }
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
