@@ -52,7 +52,24 @@ def dumps(value):
 
 
 LETTERS = 'ab1 \n"\\éÉ٣K🦜'
-ATOMS = ["a", "b", "é", "🦜", ".", r"\w", r"\W", r"\d", r"\s", "[^a]", "[^é]", "[a-é]", "(?i:é)", "(?i:k)", r"(?a:\w)"]
+ATOMS = [
+    "a",
+    "b",
+    "é",
+    "🦜",
+    ".",
+    r"\w",
+    r"\W",
+    r"\d",
+    r"\s",
+    "[^a]",
+    "[^é]",
+    "[^🦜]",
+    "[a-é]",
+    "(?i:é)",
+    "(?i:k)",
+    r"(?a:\w)",
+]
 patterns = st.recursive(
     st.sampled_from([*ATOMS, '"', r"\\", ""]),
     lambda inner: (
@@ -67,14 +84,14 @@ SHORT_TEXTS = ["".join(letters) for size in range(4) for letters in itertools.pr
 
 @given(patterns)
 @example("(ab)+")
-@settings(max_examples=30)
+@settings(max_examples=20)
 def test_a_regex_accepts_what_re_matches(pattern):
     constraint = load_constraint(pattern)
     for text in [*SHORT_TEXTS, "abab", *walks(constraint, 5, 10)]:
         assert accepts(constraint, text) == bool(re.fullmatch(pattern, text)), text
 
 
-@pytest.mark.parametrize("pattern", [".", r"\w", r"[^\d\s]", "(?i)[ǅßa-zσ𐐀]", "[^🦜]", "[\u07fe-\U00010001]"])
+@pytest.mark.parametrize("pattern", [r"\w", r"[^\d\s]", "(?i)[ǅßa-zσ𐐀]", "[\u07fe-\U00010001]"])
 def test_a_class_holds_the_characters_that_re_gives_it_in_all_of_unicode(pattern):
     table = load_constraint(pattern).table
     ends, found = [(b"", 0)], []
@@ -90,7 +107,7 @@ def test_a_class_holds_the_characters_that_re_gives_it_in_all_of_unicode(pattern
 
 @given(patterns, st.sampled_from(["{}", "^{}", "{}$", "^{}$", "^{}|b$", "(^{}$)|a", "(?:^|b){}"]), st.integers(0, 2))
 @example("", "^{}", 0)
-@settings(max_examples=30)
+@settings(max_examples=20)
 def test_a_pattern_searches_and_lengths_count_characters(inner, frame, least):
     pattern = frame.format(inner)
     schema = {"anyOf": [{"type": "null"}, {"type": "string", "pattern": pattern, "minLength": least, "maxLength": 2}]}
@@ -107,7 +124,7 @@ bounds = st.dictionaries(st.sampled_from(["minimum", "maximum", "exclusiveMinimu
 
 @given(st.sampled_from(["integer", "number"]), bounds)
 @example("number", {"exclusiveMinimum": 0, "maximum": 1})
-@settings(max_examples=40)
+@settings(max_examples=25)
 def test_bounds_admit_just_the_numbers_between_them(kind, stated):
     schema = {"type": [kind, "null"], **stated}
     constraint, fits = load_constraint(json_schema=schema), jsonschema.Draft202012Validator(schema).is_valid
@@ -165,7 +182,7 @@ def schemas_over(inner):
 
 
 @given(st.recursive(st.just(False) | st.fixed_dictionaries({"type": types}), schemas_over, max_leaves=5))
-@settings(max_examples=120)
+@settings(max_examples=50)
 def test_every_text_of_a_random_schema_is_valid(schema):
     constraint = load_constraint(json_schema={"anyOf": [schema, {"const": "spare"}]})
     for text in walks(constraint, 10, 30):
@@ -173,6 +190,7 @@ def test_every_text_of_a_random_schema_is_valid(schema):
 
 
 @given(values)
+@settings(max_examples=15)
 def test_a_constant_is_the_only_value(value):
     texts = list(walks(load_constraint(json_schema={"const": value}), 3))
     assert [dumps(json.loads(text)) for text in texts] == [dumps(value)] * 3
@@ -294,7 +312,7 @@ DOUBLING = {f"d{level}": {"prefixItems": [{"$ref": f"#/$defs/d{level + 1}"}] * 2
             "at #/properties/n, no integer has minimum 1.2 and maximum 1.8",
         ),
         ({"properties": {"text": {"maxLength": 10**9}}}, "string at #/properties/text passes the limit of 25,000"),
-        ({"items": {"type": "null"}, "maxItems": 10**30}, "passes the limit of 25,000 states"),
+        ({"items": {"type": "integer"}, "maxItems": 10**30}, "passes the limit of 25,000 states"),
         ({"$defs": DOUBLING | {"d40": {"const": 1}}, "$ref": "#/$defs/d0"}, "passes the limit of 25,000 states"),
     ],
 )

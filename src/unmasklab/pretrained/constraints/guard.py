@@ -136,9 +136,8 @@ class ConstrainedPrediction(Prediction):
         logits = self._free.logits.float() / temperature
         if sampler.top_p < 1:
             rows = self._on_device(asked)
-            ranked, order = (
-                (self._marginals.logits[rows] / temperature).softmax(dim=1).sort(descending=True, stable=True)
-            )
+            marginals = (self._marginals.logits[rows] / temperature).softmax(dim=1)
+            ranked, order = marginals.sort(descending=True, stable=True)
             outside = (ranked.cumsum(dim=1) - ranked >= max(sampler.top_p, 1e-30)).float()
             logits[rows] -= OUTSIDE_NUCLEUS * torch.zeros_like(outside).scatter_(1, order, outside)
         return logits
@@ -174,5 +173,5 @@ def _engine(automaton: TokenAutomaton, slots: int) -> Engine:
     try:
         return Engine.counting(unroll(automaton.arcs, automaton.members.shape[0], slots, may_be_empty=True))
     except InputError:
-        limit = f"{MAX_NODES:,} nodes or {MAX_EDGES:,} edges, which fewer new tokens would lower"
-        raise TooLarge(f"over {slots:,} slots, the constraint's circuit", limit) from None
+        limit = f"{MAX_NODES:,} nodes or {MAX_EDGES:,} edges"
+        raise TooLarge(f"with --max-new-tokens {slots}, the constraint's circuit", limit) from None

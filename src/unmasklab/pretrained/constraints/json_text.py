@@ -23,6 +23,8 @@ from unmasklab.pretrained.constraints.schema import BOUNDS, KEYWORDS, TYPES, Sch
 WHITESPACE = " \n"
 # Levels of objects and arrays inside a value that no schema describes.
 FREE_DEPTH = 1
+# To count a character that may be any: one state before it, seven inside UTF-8 and six inside an escape.
+STATES_A_CHARACTER = 14
 
 #: A value must fit all of these.
 Schemas = tuple[Schema, ...]
@@ -78,9 +80,8 @@ class _Writer:
             "boolean": lambda: self.text.either(self.text.literal("true", after), self.text.literal("false", after)),
             "null": partial(self.text.literal, "null", after),
         }
-        return self._any(
-            (writers[name] for name in writers if name in types), Unsatisfiable(schemas, "no type is allowed")
-        )
+        allowed = [writers[name] for name in writers if name in types]
+        return self._any(allowed, Unsatisfiable(schemas, "no type is allowed"))
 
     def _any(self, ways: Iterable[Callable[[], int]], no_way: Unsatisfiable) -> int:
         # Taken first, so that the limit on states bounds the branches that fail too.
@@ -141,7 +142,7 @@ class _Writer:
         automata = [self.automata[pattern] for pattern in patterns]
         if least > most:
             return StateTable(np.full((1, 1), -1), np.zeros(1, bool))
-        if not patterns and least <= MAX_CONSTRAINT_STATES < most < math.inf:
+        if not patterns and (most if most < math.inf else least) * STATES_A_CHARACTER > MAX_CONSTRAINT_STATES:
             raise TooLarge(where)
 
         def step(state: tuple[Any, ...], character: str) -> tuple[Any, ...] | None:
@@ -167,9 +168,8 @@ class _Writer:
         if least > most:
             raise Unsatisfiable(schemas, f"minItems {least} is above maxItems {most}")
         # Without a bound, the last item that is written out repeats.
-        written = (
-            int(most) if most < math.inf else max(least, 1, *(len(one) + 1 for one in _all(schemas, "prefixItems")))
-        )
+        prefix = max(map(len, _all(schemas, "prefixItems")), default=0)
+        written = int(most) if most < math.inf else max(least, prefix + 1)
         close, items = self.text.literal("]", after), None
         for index in reversed(range(written)):
             following = self.text.either(*([close] if index + 1 >= least else []))
