@@ -21,3 +21,9 @@ plan dates examples/dates.lark 10 4
 plan arithmetic examples/arithmetic.lark 21 8
 plan json examples/json.lark 32 8
 plan json examples/json.lark 32 8 --adaptive
+# For the networks of configs/networks/.
+for steps in 4 8; do
+    plan L1-length16 L1 16 $steps
+    plan L3-length24 L3 24 $steps
+    plan L4-length16 L4 16 $steps
+done

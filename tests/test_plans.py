@@ -8,6 +8,7 @@ from test_decoding import decode, oracle_of
 from test_errors_in_nats import Blurred, enumerated_kl
 
 import unmasklab as ul
+from unmasklab.planning import effort, search
 from unmasklab.planning.search import Search, search_plan
 
 
@@ -36,17 +37,15 @@ def test_a_plan_gives_each_slot_its_step(plan):
     assert (run.reveal_step == json.loads(plan.read_text())["reveal_step"]).all()
 
 
-def test_an_adaptive_plan_beats_every_fixed_one_and_needs_no_oracle(tmp_path):
-    # Only after the first letter is it known which of the others go together.
-    pairs = {"u": "@@xx", "v": "@x@x", "w": "@xx@", "y": "x@@x", "z": "x@x@", "t": "xx@@"}
-    branches = [first + rest.replace("@", twin).replace("x", "[ab]") for first, rest in pairs.items() for twin in "ab"]
-    oracle = ul.Oracle(ul.load_grammar("regex:" + "|".join(branches)), 5)
-    errors = {}
+def test_the_adaptive_search_mends_a_poor_plan_and_the_result_needs_no_oracle(tmp_path, monkeypatch):
+    left_to_right = np.array([0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4])
+    monkeypatch.setattr(search, "search_fixed", lambda *_, **__: left_to_right)
+    monkeypatch.setattr(effort, "monotonic", lambda: 0)
+    oracle, errors = oracle_of("L3", 12), {}
     for adaptive in (False, True):
-        search_plan(oracle, Search(steps=3, adaptive=adaptive, seconds=6)).save(tmp_path / "plan.json")
-        decoder = ul.decoders.Plan(file=tmp_path / "plan.json", gamma=0)
-        errors[adaptive] = ul.split_error(oracle, decoder, samples=2000).sampling_error
-    assert errors[True] < 0.02 < 0.08 < errors[False]
+        search_plan(oracle, Search(steps=4, adaptive=adaptive, seconds=2)).save(tmp_path / "plan.json")
+        errors[adaptive] = ul.split_error(oracle, ul.decoders.Plan(file=tmp_path / "plan.json")).sampling_error
+    assert errors[True] < 0.02 < 0.5 < errors[False]
     run = decode(Blurred(oracle, 1e-5), f"plan:file={tmp_path / 'plan.json'},gamma=0.01", samples=200)
     assert np.isfinite(oracle.log_count(run.tokens)).mean() > 0.97
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,20 @@ def locked_folder(folder: Path) -> Iterator[None]:
         yield
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a key given twice, and aliases that multiply a small file into a huge one."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        @cache
+        def size(node: yaml.Node | tuple[yaml.Node, yaml.Node]) -> int:
+            if isinstance(node, yaml.ScalarNode):
+                return 1 + len(node.value)
+            return 1 + sum(map(size, node if isinstance(node, tuple) else node.value))
+
+        if size(node) > 2 * MAX_CONFIG_BYTES:
+            raise yaml.MarkedYAMLError(problem=f"its aliases expand past the limit of {2 * MAX_CONFIG_BYTES:,} bytes")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -103,13 +117,13 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 
 # YAML 1.1 takes 1e-3 for text.
-_UniqueKeyLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), None)
+_StrictLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), None)
 
 
 def read_yaml(path: Path) -> Any:
     text = read_text(path)
     try:
-        return yaml.load(text, _UniqueKeyLoader)
+        return yaml.load(text, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}") from None

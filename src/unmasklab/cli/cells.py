@@ -167,7 +167,8 @@ def marginals(*, grammar: str, length: int, canvas: str = "", prior: str = "stri
     json
         Print one JSON object.
     """
-    from unmasklab import Oracle, load_grammar
+    from unmasklab.grammars.loading import load_grammar
+    from unmasklab.oracle.oracle import Oracle
 
     oracle = Oracle(load_grammar(grammar), length, prior)
     vocabulary = oracle.grammar.vocabulary

@@ -7,9 +7,10 @@ from pathlib import Path
 from unmasklab.decoding.plugins import explain_errors_in, plugin_file
 from unmasklab.decoding.specs import load_decoder, split_spec, standard_spec
 from unmasklab.decoding.stages import stages
-from unmasklab.errors import InputError, needs_extra
+from unmasklab.errors import InputError
 from unmasklab.files import digest, read_bytes, read_text
 from unmasklab.grammars.loading import load_grammar
+from unmasklab.networks import load_checkpoint
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.protocols import Decoder, Denoiser, Sampler
 from unmasklab.settings import Draws
@@ -65,8 +66,6 @@ class Cell:
     def load_denoiser(self) -> Denoiser:
         if self.checkpoint is None:
             return self.oracle()
-        with needs_extra("train"):
-            from unmasklab.networks.denoiser import load_checkpoint
         denoiser = load_checkpoint(self.checkpoint, self.oracle())
         # The result must not depend on how many cores a worker has.
         denoiser.threads = 1

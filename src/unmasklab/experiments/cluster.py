@@ -35,7 +35,7 @@ def map_on_cluster(
         sent = {key: client.submit(dict, files, pure=False) for key, files in snapshots.items()}
         ours = version("unmasklab")
         futures = (client.submit(_run, function, cell, sent[id(files)], ours, pure=False) for cell, files in tasks)
-        running = as_completed(list(islice(futures, WINDOW)))
+        running = as_completed(list(islice(futures, WINDOW)), loop=client.loop)
         try:
             for future in running:
                 yield future.result()

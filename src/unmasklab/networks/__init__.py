@@ -1,1 +1,27 @@
-"""The transformer, its position schemes, and checkpoints as denoisers. Only `shape` works without torch."""
+"""The transformer, its position schemes, and checkpoints as denoisers. Torch is imported only when one is loaded."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unmasklab.errors import needs_extra
+from unmasklab.grammars.loading import load_grammar
+from unmasklab.oracle.oracle import Oracle
+
+if TYPE_CHECKING:
+    from unmasklab.networks.denoiser import NetworkDenoiser
+
+
+def load_checkpoint(
+    path: str | os.PathLike[str], oracle: Oracle | None = None, *, device: str = "cpu"
+) -> "NetworkDenoiser":
+    """The network in a checkpoint, as a `Denoiser` for `oracle`'s canvases, or else for those it was trained on."""
+    with needs_extra("train"):
+        from unmasklab.networks.checkpoint import read_checkpoint
+        from unmasklab.networks.denoiser import NetworkDenoiser
+        from unmasklab.networks.devices import choose_device
+    checkpoint = read_checkpoint(Path(path))
+    header = checkpoint.header
+    oracle = oracle or Oracle(load_grammar(header.grammar), header.length, header.prior)
+    checkpoint.check_grammar(oracle.grammar)
+    return NetworkDenoiser(checkpoint.network().to(choose_device(device)), oracle)

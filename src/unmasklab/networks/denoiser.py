@@ -1,8 +1,5 @@
 """A trained network in the oracle's place."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,10 +7,8 @@ from torch import Tensor
 from unmasklab.arrays import Floats, Ints
 from unmasklab.canvases import check_canvas
 from unmasklab.errors import InputError
-from unmasklab.grammars.loading import load_grammar
 from unmasklab.grammars.vocabulary import MASK
-from unmasklab.networks.checkpoint import read_checkpoint
-from unmasklab.networks.devices import choose_device, thread_count
+from unmasklab.networks.devices import thread_count
 from unmasklab.networks.limits import MAX_NETWORK_LENGTH
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
@@ -73,12 +68,3 @@ class NetworkDenoiser(Denoiser):
         return self._network.eval()(
             torch.tensor(canvas, device=device), torch.tensor(t, dtype=torch.float32, device=device), maps
         )
-
-
-def load_checkpoint(path: str | os.PathLike[str], oracle: Oracle | None = None, device: str = "cpu") -> NetworkDenoiser:
-    """The network in a checkpoint, as a denoiser for `oracle`'s canvases, or else for those that it was trained on."""
-    checkpoint = read_checkpoint(Path(path))
-    header = checkpoint.header
-    oracle = oracle or Oracle(load_grammar(header.grammar), header.length, header.prior)
-    checkpoint.check_grammar(oracle.grammar)
-    return NetworkDenoiser(checkpoint.network().to(choose_device(device)), oracle)

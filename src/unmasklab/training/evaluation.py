@@ -13,6 +13,7 @@ from unmasklab.experiments.measure import decode_cell
 from unmasklab.experiments.table import Row
 from unmasklab.metrics.accuracy import judge
 from unmasklab.metrics.error_split import exact_draws
+from unmasklab.networks import load_checkpoint
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.progress import progress_bar
 from unmasklab.protocols import Denoiser
@@ -61,12 +62,13 @@ def denoiser_source(
         return config, lambda oracle: oracle
     with needs_extra("train"):
         from unmasklab.networks.checkpoint import read_checkpoint
-        from unmasklab.networks.denoiser import load_checkpoint
     path = checkpoint or config.models(outputs) / LAST_CHECKPOINT
     if checkpoint is None and not path.exists():
         raise InputError(f"there is no checkpoint {path}; run `unmasklab train` on this config, or give --checkpoint")
     model = config.model.model_copy(update=read_checkpoint(path).header.shape.model_dump())
-    return config.model_copy(update={"model": model}), lambda oracle: load_checkpoint(path, oracle, config.device)
+    return config.model_copy(update={"model": model}), lambda oracle: load_checkpoint(
+        path, oracle, device=config.device
+    )
 
 
 def evaluate(config: Config, outputs: Path, checkpoint: Path | None = None) -> list[Row]:
