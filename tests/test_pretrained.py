@@ -35,7 +35,7 @@ def model(folder):
     return ul.load_model(folder, device="cpu")
 
 
-@pytest.fixture(scope="module", params=["Coda", "Dream", "Llada", "bert", "roberta", "modernbert"])
+@pytest.fixture(scope="module", params=["Coda", "Dream", "Llada", "bert", "roberta", "modernbert", "convbert"])
 def family(request, tmp_path_factory):
     """Our denoiser, and a function from one row of ids to each slot's logits that does not go through it."""
     name, path = request.param, tmp_path_factory.mktemp("family")
@@ -301,6 +301,14 @@ def test_remote_code_does_not_run_unasked(refusal, tmp_path):
 def test_code_for_another_transformers_is_refused_with_the_version(refusal, tmp_path, name):
     save_stand_in(tmp_path, name)
     assert "transformers==4.49.0" in refusal("generate", "--model", tmp_path, "--prompt", "x", "--trust-remote-code")
+
+
+@pytest.mark.skipif(transformers.__version__.startswith("4."), reason="version 4 keeps the buffers")
+def test_unknown_code_whose_buffers_would_be_lost_is_refused(refusal, tmp_path):
+    save_stand_in(tmp_path, "Llada")
+    own = {"AutoConfig": "stand_ins.UnknownConfig", "AutoModelForMaskedLM": "stand_ins.Unknown"}
+    edit_config(tmp_path, model_type="unknown", auto_map=own, transformers_version="4.47.1")
+    assert "needs transformers 4" in refusal("generate", "--model", tmp_path, "--prompt", "x", "--trust-remote-code")
 
 
 @pytest.mark.parametrize(
