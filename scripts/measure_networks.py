@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from unmasklab.cli import main as unmasklab
-from unmasklab.experiments.table import read_results, to_frame
+from unmasklab.experiments.table import COLUMNS, read_results
 from unmasklab.training.config import load_config
 from unmasklab.training.evaluation import evaluate
 
@@ -41,7 +41,7 @@ def main():
     run()
     pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=250, fmt_str_lengths=80, tbl_formatting="ASCII_MARKDOWN")
     columns = ["nfe", "accuracy", "sampling_error", "learning_error", "distinct", "distinct_exact", "marginal_tv"]
-    cells = to_frame(read_results(RESULTS / "results.csv"))
+    cells = pl.DataFrame(read_results(RESULTS / "results.csv"), schema=COLUMNS)
     print(over_seeds(cells, ["grammar", "guard", "decoder", "steps"], [*columns, "marginal_tv_floor"]))
     exams = pl.DataFrame(
         {"network": config.stem, **row}

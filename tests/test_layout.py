@@ -9,7 +9,18 @@ SOURCE = ROOT / "src/unmasklab"
 #: Each imports only from those after it.
 ORDER = [
     *("__main__", "cli", "pretrained", "training", "report", "experiments", "networks", "planning", "metrics"),
-    *("decoders", "decoding", "oracle", "grammars", "tables", "protocols", "settings", "canvases", "files"),
+    *(
+        "decoders",
+        "decoding",
+        "oracle",
+        "grammars",
+        "tables",
+        "protocols",
+        "settings",
+        "canvases",
+        "yaml_files",
+        "files",
+    ),
     *("progress", "errors", "limits", "arrays"),
 ]
 WITH_TORCH = ("pretrained", "training", "networks")

@@ -144,7 +144,8 @@ def test_a_config_is_checked_whole_before_any_work(refusal, config, tmp_path, ol
 def test_a_config_as_people_save_it(config):
     config.write_text(CONFIG + "temperatures: [0.001]\n")
     clean = cells_of(load_grids(config))
-    untidy = CONFIG.replace("lengths: [8]", "Length: 8").replace("greedy", "Greedy") + "temperature: 1e-3\n"
+    untidy = CONFIG.replace("lengths: [8]", "Length: 08").replace("greedy", "Greedy").replace("40", "4e1")
+    untidy += "temperature: 1e-3\npriors:\n"
     config.write_bytes(untidy.replace("\n", "\r\n").encode("utf-8-sig"))
     assert cells_of(load_grids(config)) == clean
 
@@ -167,6 +168,8 @@ def test_a_table_that_a_spreadsheet_saved_again(table):
     [
         (lambda text: text[:-4], "line 21: format_version is empty; is the file cut short"),
         (lambda text: text.replace(",40,3,", ",forty,3,", 1), "line 2: samples is 'forty'"),
+        (lambda text: text.replace(",40,3,", ",0,3,", 1), "row 1 below the header: samples is 0"),
+        (lambda text: text.replace("gaussian:sigma=2", "gaussian"), "'sigma' is missing"),
         (lambda text: text.replace(",1\n", ",99\n"), "format version 99"),
     ],
 )

@@ -93,6 +93,18 @@ def test_a_second_run_never_destroys_the_first(cli, refusal, trained):
     assert trained.read_bytes() == before
 
 
+def test_other_subfolders_do_not_make_another_experiment_but_other_spellings_are_the_same(cli, refusal, trained):
+    assert "holds another run" in refusal("train", "--config", write_config(paths={"models_dir": "more"}))
+    assert "epoch 4" in cli("train", "--config", write_config(data={"grammar": "l3"}, schedule={"type": "categorical"}))
+
+
+@pytest.mark.parametrize("name", ["1.10", "2024_01", "3e4", "2024-01-05", "no", "007"])
+def test_a_name_stays_as_it_is_written(here, name):
+    (here / "named.yaml").write_text(f"data: {{grammar: L3, l: 010}}\npaths:\n  experiment_name: {name}\n")
+    config = load_config(here / "named.yaml")
+    assert (config.paths.experiment_name, config.data.l) == (name, 10)
+
+
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, trained, monkeypatch):
     before, real = trained.read_bytes(), learner.Learner.loss
     monkeypatch.setattr(learner.Learner, "loss", lambda self, batch: real(self, batch) * np.nan)
@@ -113,7 +125,7 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, trained
         ({"data": {"grammar": "L5"}, "evaluation": {"eval_dataset": "complete"}}, "lacks the prompt set 'complete'"),
         ({"data": {"grammar": "L4"}, "evaluation": {"eval_dataset": "ood"}}, "lacks the prompt set 'ood'"),
         ({"data": {"l": 2, "train_split": 0.5}}, "one string"),
-        ({"data": {"batch_size": 10**7}}, "passes the limit"),
+        ({"data": {"batch_size": 10**8}}, "passes the limit"),
         ({"device": "cuda:9"}, "'cuda:9' is not available"),
         ({"training": {"lerning_rate": 1}}, "did you mean 'learning_rate'"),
         ({"training": {"loss_type": "cross_entropy"}}, "its answers"),
@@ -165,10 +177,11 @@ def test_a_checkpoint_loads_from_python(trained):
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused(refusal, trained):
-    def sample(grammar="L3"):
-        return refusal("sample", "--grammar", grammar, "--length", 8, "--decoder", "ar", "--checkpoint", trained)
+    def sample(grammar="L3", *more):
+        return refusal("sample", "--grammar", grammar, "--length", 8, "--decoder", "ar", "--checkpoint", trained, *more)
 
     assert "trained on the grammar aNbN, not on baN" in sample("L1")
+    assert "under the prior strings" in sample("L3", "--prior", "lengths")
     whole = trained.read_bytes()
     trained.write_bytes(whole.replace(rb"{\"format_version\":1", rb"{\"format_version\":9"))
     assert "format version 9" in sample()
@@ -226,6 +239,7 @@ def test_investigate_blames_every_failure(cli, trained):
     assert found["blamed_on_denoiser"] + found["blamed_on_sampler"] == round(40 * (1 - found["accuracy"])) > 0
     assert min(found["learning_error"], found["sampling_error"]) > 0
     assert (trained.parent.parent / "figures/investigation.html").read_text().count("<img") == 3
+    assert "investigation-2.html" in cli("investigate", "--config", write_config())
 
 
 def test_investigating_the_oracle_blames_the_sampler_alone_and_keeps_text_text(cli, here):

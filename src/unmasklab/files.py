@@ -3,15 +3,11 @@
 import hashlib
 import io
 import os
-import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from unmasklab.errors import InputError
@@ -88,44 +84,3 @@ def locked_folder(folder: Path) -> Iterator[None]:
         raise InputError(f"another run is writing to {folder}; wait for it, or choose another folder") from None
     with lock:
         yield
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """Refuses a key given twice, and aliases that multiply a small file into a huge one."""
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        @cache
-        def size(node: yaml.Node | tuple[yaml.Node, yaml.Node]) -> int:
-            if isinstance(node, yaml.ScalarNode):
-                return 1 + len(node.value)
-            return 1 + sum(map(size, node if isinstance(node, tuple) else node.value))
-
-        if size(node) > 2 * MAX_CONFIG_BYTES:
-            raise yaml.MarkedYAMLError(problem=f"its aliases expand past the limit of {2 * MAX_CONFIG_BYTES:,} bytes")
-        return super().construct_document(node)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-# YAML 1.1 takes 1e-3 for text.
-_StrictLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), None)
-
-
-def read_yaml(path: Path) -> Any:
-    text = read_text(path)
-    try:
-        return yaml.load(text, _StrictLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None

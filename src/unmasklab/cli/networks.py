@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from unmasklab.training.config import Config
 
 OUTPUTS = Path("outputs")
-EVAL_COLUMNS = ("prompts", "length", "samples", "rule1", "rule2", "both", "format", "accuracy")
+EVAL_COLUMNS = ("prompts", "length", "rule1", "rule2", "both", "format", "accuracy")
 
 
 def train(*, config: Path, out_dir: Path = OUTPUTS, seed: int | None = None, json: bool = False) -> None:
@@ -82,9 +82,9 @@ def eval(
     if json:
         print_json({"results": rows})
     else:
-        intervals = (f"{row['accuracy_low']:.3f} to {row['accuracy_high']:.3f}" for row in rows)
-        lines = ([*map(row.get, EVAL_COLUMNS), interval] for row, interval in zip(rows, intervals, strict=True))
-        print_table((*EVAL_COLUMNS, "95%"), lines)
+        print_table((*EVAL_COLUMNS, "95%"), ([*map(row.get, EVAL_COLUMNS), _interval(row)] for row in rows))
+        if any(row["prompts"] == "ood" for row in rows):
+            print_line("ood prompts break rule 2, so their score, and its interval, is rule 1's.")
     if save:
         source = {"config": settings.model_dump(mode="json"), "checkpoint": checkpoint and str(checkpoint)}
         content = dumps({"format_version": 1, **source, "results": rows}, indent=1).encode()
@@ -93,6 +93,11 @@ def eval(
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)
         notice(f"saved {path}")
+
+
+def _interval(row: "Row") -> str:
+    score = "rule1" if row["prompts"] == "ood" else "accuracy"
+    return f"{row[score + '_low']:.2f}–{row[score + '_high']:.2f}"
 
 
 def investigate(
@@ -121,7 +126,7 @@ def investigate(
     from unmasklab.report.investigation import write_investigation
     from unmasklab.training.investigate import investigate
 
-    settings = read_config(config, seed)
+    settings = read_config(config, seed, prompted=False)
     findings = investigate(settings, out_dir, checkpoint)
     page = write_investigation(findings, settings.figures(out_dir))
     if json:
@@ -131,10 +136,12 @@ def investigate(
         print_line(f"{page}: the investigation")
 
 
-def read_config(path: Path, seed: int | None = None) -> "Config":
+def read_config(path: Path, seed: int | None = None, *, prompted: bool = True) -> "Config":
     from unmasklab.training.config import load_config
 
     config = load_config(path)
     for line in config.notices():
         notice(f"{path}: {line}")
+    if not prompted and config.evaluation.eval_dataset != ["unconditional"]:
+        notice(f"{path}: evaluation.eval_dataset is for train and eval; this command starts from a blank canvas")
     return config if seed is None else config.reseeded(seed)

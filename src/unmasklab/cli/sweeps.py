@@ -67,26 +67,30 @@ def sweep(
     from unmasklab.experiments.grid import cells_of, load_grids
     from unmasklab.training.config import is_study_config
 
-    grids = [read_config(config).grid(OUTPUTS)] if is_study_config(config) else load_grids(config)
+    grids = [read_config(config, prompted=False).grid(OUTPUTS)] if is_study_config(config) else load_grids(config)
     summary = _sweep(cells_of(grids, n_evals), out_dir, workers, json, scheduler)
     if json:
         print_json(summary)
 
 
-def report(folders: list[Path], /, *, out_dir: Path | None = None, json: bool = False) -> None:
+def report(
+    folders: list[Path], /, *, out_dir: Path | None = None, workers: int | None = None, json: bool = False
+) -> None:
     """Draw the figures and report.html from results.
 
     Parameters
     ----------
     folders
-        Folders that hold a results.csv, or such files.
+        Folders that hold a results.csv or code-eval's scores, or such files.
     out_dir
         Where the report goes; beside the first results by default.
+    workers
+        How many processes; one for each core by default.
     json
         Print one JSON object.
     """
     first = folders[0]
-    summary = _report(folders, out_dir or (first.parent if first.is_file() else first), None, json)
+    summary = _report(folders, out_dir or (first.parent if first.is_file() else first), workers, json)
     if json:
         print_json(summary)
 

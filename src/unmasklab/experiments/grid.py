@@ -10,9 +10,9 @@ from pydantic import BeforeValidator
 
 from unmasklab.errors import InputError
 from unmasklab.experiments.cell import Cell
-from unmasklab.files import read_yaml
 from unmasklab.limits import MAX_CELLS
 from unmasklab.settings import Settings, Several
+from unmasklab.yaml_files import read_yaml
 
 #: A cell's field for each list of a grid. Either name serves as the key.
 _AXES = {

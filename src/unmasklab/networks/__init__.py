@@ -23,5 +23,5 @@ def load_checkpoint(
     checkpoint = read_checkpoint(Path(path))
     header = checkpoint.header
     oracle = oracle or Oracle(load_grammar(header.grammar), header.length, header.prior)
-    checkpoint.check_grammar(oracle.grammar)
+    checkpoint.check_target(oracle)
     return NetworkDenoiser(checkpoint.network().to(choose_device(device)), oracle)

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from unmasklab.errors import InputError, check_version
 from unmasklab.files import read_bytes, write_atomically
-from unmasklab.grammars.grammar import Grammar
 from unmasklab.limits import MAX_LENGTH
 from unmasklab.networks.shape import Shape
 from unmasklab.networks.transformer import Transformer
+from unmasklab.oracle.oracle import Oracle
 from unmasklab.settings import Prior, Settings
 
 FORMAT_VERSION = 1
@@ -50,18 +50,22 @@ class Checkpoint:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
         write_atomically(self.path, safetensors.torch.save(tensors, {METADATA_KEY: self.header.model_dump_json()}))
 
-    def check_grammar(self, grammar: Grammar) -> None:
-        header = self.header
+    def check_target(self, oracle: Oracle) -> None:
+        header, grammar = self.header, oracle.grammar
         if (header.fingerprint or header.grammar) != (grammar.fingerprint or grammar.name):
             other = "the rules that it has now" if header.grammar == grammar.name else grammar.name
             raise InputError(f"the checkpoint {self.path} was trained on the grammar {header.grammar}, not on {other}")
+        if header.prior != oracle.prior:
+            raise InputError(
+                f"the checkpoint {self.path} was trained under the prior {header.prior}; judge it under that"
+            )
 
     def network(self) -> Transformer:
         # Weights that are about to be replaced need no memory, and no numbers from the user's generator.
         with torch.device("meta"):
             network = Transformer(self.header.shape, self.header.vocab_size, self.header.length + 2)
         weights = {
-            name.removeprefix(NETWORK): value.clone()
+            name.removeprefix(NETWORK): value.to(torch.float32, copy=True)
             for name, value in self.tensors.items()
             if name.startswith(NETWORK)
         }

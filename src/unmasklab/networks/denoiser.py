@@ -52,7 +52,11 @@ class NetworkDenoiser(Denoiser):
         chunks = np.array_split(distinct, 1 + len(distinct) * canvas.shape[1] // CHUNK_SLOTS)
         with thread_count(self.threads):
             logits = torch.cat([self._logits(canvas[chunk], t[chunk]).cpu() for chunk in chunks])
-            table = logits.double().softmax(dim=2).numpy()[copies]
+            table = logits.double().softmax(dim=2).numpy()
+        if np.isnan(table).any():
+            raise InputError("the network gives NaN; its training diverged, so lower the learning rate and train again")
+        # A finite logit never means 0, which would make the learning error infinite.
+        table = np.maximum(table, np.finfo(float).tiny * (np.arange(self.vocab_size) != MASK))[copies]
         table[canvas != MASK] = np.eye(self.vocab_size)[canvas[canvas != MASK]]
         return NetworkPrediction(table)
 

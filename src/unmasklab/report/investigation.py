@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from unmasklab.report.findings import Findings
 from unmasklab.report.page import TEMPLATES
 from unmasklab.report.style import add_legend, blank_figure, figure_files, log_cost_axis, nats_axis
 
-PAGE = "investigation.html"
 #: A row of probabilities shows its likeliest tokens, and the one drawn.
 SHOWN_TOKENS = 5
 MOST_MAPS = 8
@@ -36,9 +36,12 @@ def write_investigation(findings: Findings, folder: Path) -> Path:
     page = TEMPLATES.get_template("investigation.html").render(
         found=findings, pictures=pictures, vocabulary=vocabulary, shown_tokens=_shown_tokens, most_maps=MOST_MAPS
     )
+    # An earlier investigation that found something else keeps its page.
+    paths = (folder / f"investigation{f'-{number}' if number > 1 else ''}.html" for number in count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == page.encode())
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / PAGE, page.encode())
-    return folder / PAGE
+    write_atomically(path, page.encode())
+    return path
 
 
 def _shown_tokens(d: Floats, q: Floats, drawn: int) -> list[int]:

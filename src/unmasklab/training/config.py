@@ -10,13 +10,20 @@ from unmasklab.decoding.schedules import Gaussian, Schedule, Uniform
 from unmasklab.errors import InputError, check_version
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.grid import Grid
-from unmasklab.files import read_yaml
+from unmasklab.grammars.loading import load_grammar
 from unmasklab.limits import MAX_STEPS
 from unmasklab.networks.shape import Shape
 from unmasklab.settings import Draws, Prior, SamplerName, Settings, Several, one_of
+from unmasklab.yaml_files import read_yaml
 
 PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
 LAST_CHECKPOINT = "last.safetensors"
+#: What may change when a run goes on.
+_FREE_KEYS: dict[str, Any] = {
+    **dict.fromkeys(("device", "notes", "sweep"), True),
+    "training": {"epochs"},
+    "evaluation": {"eval_every", "lengths"},
+}
 
 #: A key that the study's files hold and that changes nothing here.
 Unused = Annotated[Any, Field(exclude=True)]
@@ -179,6 +186,17 @@ class Config(Section):
         paths = self.paths.model_copy(update={"experiment_name": f"{self.paths.experiment_name}-seed{seed}"})
         return self.model_copy(update={"seed": Draws(samples=0, seed=seed).seed, "paths": paths})
 
+    def identity(self) -> dict[str, Any]:
+        """What makes it the same training run, by dotted key and in one spelling."""
+        values = self.model_dump(mode="json", exclude=_FREE_KEYS)
+        values["data"]["grammar"], values["schedule"] = load_grammar(self.data.grammar).name, self.schedule.spec
+        flat: dict[str, Any] = {}
+        for key, value in values.items():
+            flat |= (
+                {f"{key}.{inner}": entry for inner, entry in value.items()} if isinstance(value, dict) else {key: value}
+            )
+        return flat
+
     def notices(self) -> Iterator[str]:
         """What the config says that is not followed."""
         sections = {"": self, "model.": self.model, "training.": self.training, "evaluation.": self.evaluation}
@@ -210,8 +228,7 @@ def load_config(path: Path) -> Config:
         raise InputError(f"{path} must hold a config, with sections such as data and model")
     check_version(path, content.get("format_version", 1), 1)
     try:
-        # A section whose lines are all commented out is empty, not wrong.
-        config = Config(**{key: value for key, value in content.items() if value is not None})
+        config = Config(**content)
         config.cell().checked()
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -5,7 +5,6 @@ from functools import partial
 from math import ceil, exp, isfinite, log
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,16 +12,16 @@ import yaml
 
 from unmasklab.errors import InputError
 from unmasklab.experiments.table import Row
-from unmasklab.files import locked_folder, read_yaml, write_atomically
+from unmasklab.files import locked_folder, write_atomically
 from unmasklab.networks.checkpoint import Checkpoint, Header, read_checkpoint
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.devices import choose_device
-from unmasklab.networks.limits import MAX_BATCH_SLOTS
+from unmasklab.networks.limits import MAX_ACTIVATIONS
 from unmasklab.networks.transformer import Transformer
 from unmasklab.progress import progress_bar
 from unmasklab.report.learning import LOGGED, learning_curves
 from unmasklab.report.style import figure_files
-from unmasklab.training.config import LAST_CHECKPOINT, Config
+from unmasklab.training.config import LAST_CHECKPOINT, Config, load_config
 from unmasklab.training.data import Strings
 from unmasklab.training.evaluation import Exam
 from unmasklab.training.learner import Learner
@@ -31,14 +30,12 @@ from unmasklab.training.losses import Loss
 SNAPSHOT = "config_snapshot.yaml"
 MOST_STEPS_PER_EPOCH = 16
 VALIDATION_BATCHES = 16
-#: What may change when a run goes on.
-FREE_KEYS = ("device", "notes", "sweep", "training.epochs", "evaluation.eval_every", "evaluation.lengths")
 
 
 def train(config: Config, outputs: Path, announce: Callable[[Row], object]) -> list[Row]:
     """Train, from the last checkpoint if there is one. Gives a row for each evaluation, and announces new ones."""
     trainer = Trainer(config, outputs)
-    with locked_folder(outputs / config.paths.experiment_name):
+    with locked_folder(trainer.folder):
         trainer.resume()
         trainer.run(announce)
     return trainer.history
@@ -51,10 +48,15 @@ class Trainer:
         if config.model.architecture == "oracle":
             raise InputError("the oracle has nothing to train; choose another model.architecture, or run eval")
         self.config, self.models, self.figures = config, config.models(outputs), config.figures(outputs)
+        self.folder = outputs / config.paths.experiment_name
         self.oracle, self.device = config.cell().oracle(), choose_device(config.device)
         slots, model, data = len(self.oracle.blank), config.model, config.data
-        if data.batch_size * slots > MAX_BATCH_SLOTS:
-            raise InputError(f"a batch of {data.batch_size:,} × {slots} slots passes the limit of {MAX_BATCH_SLOTS:,}")
+        per_slot = model.n_layers * (10 * model.embed_dim + 2 * model.dim_feedforward + model.n_head * slots)
+        if (activations := data.batch_size * slots * per_slot) > MAX_ACTIVATIONS:
+            raise InputError(
+                f"a training step keeps about {activations:,} numbers, which passes the limit of {MAX_ACTIVATIONS:,}; "
+                "lower data.batch_size or data.l"
+            )
         self.exam, *_ = (Exam(config, name, data.l) for name in config.evaluation.eval_dataset)
         self.strings = Strings(self.oracle, data.train_split, config.seed)
         self.loss = Loss(
@@ -78,22 +80,26 @@ class Trainer:
 
     def resume(self) -> None:
         """Take up the folder's run, or refuse if it is another's."""
-        last, snapshot = self.models / LAST_CHECKPOINT, self.config.model_dump(mode="json")
-        if last.exists():
-            checkpoint = read_checkpoint(last)
+        for snapshot in self.folder.rglob(SNAPSHOT):
+            if any(snapshot.parent.glob("*.safetensors")):
+                self._check_same_run(load_config(snapshot))
+        if (last := self.models / LAST_CHECKPOINT).exists():
+            try:
+                checkpoint = read_checkpoint(last)
+            except InputError as error:
+                raise InputError(f"{error}. Move it away to train from the start") from None
             if "history" not in checkpoint.header.training:
-                raise InputError(f"{last} has no optimiser state to go on from; choose another paths.experiment_name")
-            self._check_same_run(checkpoint.header.training["config"], snapshot)
-            checkpoint.check_grammar(self.oracle.grammar)
+                raise InputError(f"{last} has no optimiser state to go on from; move it away to train from the start")
+            self._check_same_run(Config(**checkpoint.header.training["config"]))
+            checkpoint.check_target(self.oracle)
             self._learn_with(checkpoint.network())
             self.learner.restore_moments(checkpoint.tensors)
             self.history = list(checkpoint.header.training["history"])
             self._write_log()
-        elif any(self.models.glob("*.safetensors")):
-            self._check_same_run(read_yaml(self.models / SNAPSHOT), snapshot)
         if self.epochs_done < self.config.training.epochs:
             self.models.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.models / SNAPSHOT, yaml.safe_dump(snapshot, sort_keys=False).encode())
+            settings = yaml.safe_dump(self.config.model_dump(mode="json"), sort_keys=False)
+            write_atomically(self.models / SNAPSHOT, settings.encode())
 
     def run(self, announce: Callable[[Row], object]) -> None:
         epochs, losses = self.config.training.epochs, []
@@ -117,18 +123,21 @@ class Trainer:
         self.denoiser = NetworkDenoiser(network.to(self.device), self.exam.oracle)
         self.learner = Learner(network, self.config.training)
 
-    def _check_same_run(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-        before, now = _flat(stored), _flat(wanted)
-        if changed := [key for key in now if key not in FREE_KEYS and before.get(key, now[key]) != now[key]]:
+    def _check_same_run(self, stored: Config) -> None:
+        before, now = stored.identity(), self.config.identity()
+        if changed := [key for key in now if before[key] != now[key]]:
             raise InputError(
-                f"{self.models} holds another run, with {changed[0]} = {before[changed[0]]}, not {now[changed[0]]}; "
+                f"{self.folder} holds another run, with {changed[0]} = {before[changed[0]]}, not {now[changed[0]]}; "
                 "choose another paths.experiment_name"
             )
 
     def _finite(self, loss: float, epoch: int) -> float:
         if not isfinite(loss):
             kept = f"the checkpoint of epoch {self.epochs_done} is kept" if self.history else "no checkpoint was saved"
-            raise InputError(f"the loss turned NaN in epoch {epoch}, and {kept}; lower training.learning_rate")
+            raise InputError(
+                f"the loss turned NaN in epoch {epoch}, and {kept}; "
+                "lower training.learning_rate, under another paths.experiment_name"
+            )
         return loss
 
     @torch.no_grad()
@@ -161,11 +170,3 @@ class Trainer:
         write_atomically(self.figures / "loss_log.txt", "".join("\t".join(line) + "\n" for line in lines).encode())
         draw = partial(learning_curves, self.history, self.strings.holds_out)
         write_atomically(self.figures / "plot.png", figure_files(draw, ["png"])["png"])
-
-
-def _flat(config: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        is_section = isinstance(value, dict) and key not in FREE_KEYS
-        flat |= {f"{key}.{inner}": entry for inner, entry in value.items()} if is_section else {key: value}
-    return flat

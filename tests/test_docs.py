@@ -1,0 +1,63 @@
+"""The manual's examples run, in the order of their page. Those marked <!-- not run --> are only parsed."""
+
+import ast
+import re
+import shlex
+
+import pytest
+import yaml
+from conftest import ROOT
+
+import unmasklab as ul
+from unmasklab import limits
+from unmasklab.cli import app
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def text_of(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def commands(block):
+    lines = block.replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("unmasklab ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name)
+def test_the_examples_run(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("configs", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    names = {"__name__": "example"}
+    for is_slow, language, block in BLOCK.findall(text_of(page)):
+        if language == "python" and is_slow:
+            assert ast.parse(block).body
+        elif language == "python":
+            exec(block, names)
+        elif language == "yaml":
+            assert yaml.safe_load(block)
+        for arguments in commands(block):
+            assert app.parse_args(arguments, exit_on_error=False) if is_slow else cli(*arguments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_names_every_export_and_every_limit():
+    assert all(re.search(rf"`{name}\b|ul\.{name}\b", text_of("docs/api.md")) for name in ul.__all__)
+    stated = re.findall(r"^\|[^|]*\| ([\d,]+)", text_of("docs/limits.md"), re.MULTILINE)
+    actual = [f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_")]
+    assert sorted(stated) == sorted(actual)
+
+
+def test_the_example_decoder_is_the_shipped_one():
+    assert text_of("examples/outside_in.py") in text_of("docs/decoders.md")
