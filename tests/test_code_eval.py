@@ -21,7 +21,7 @@ from tiny_models import CHAT, save_masked_lm
 
 import unmasklab as ul
 from unmasklab.experiments.code_scores import DIFFERENCES, SCORES
-from unmasklab.experiments.journal import lock_folder
+from unmasklab.files import locked_folder
 from unmasklab.metrics.paired import paired_difference
 from unmasklab.pretrained.code_eval.benchmarks import BENCHMARKS
 from unmasklab.pretrained.code_eval.execution import Job, judge
@@ -315,7 +315,7 @@ def test_a_folder_takes_more_of_its_run_but_no_other(cli, refusal, run, plugin, 
         ({"dtype": "bfloat16"}, "weights or dtype"),
     ]:
         assert message in refusal(*run(**flags | change))
-    with lock_folder(tmp_path / "out"):
+    with locked_folder(tmp_path / "out"):
         assert "another run is writing" in refusal(*run(**flags))
     save_masked_lm(model, chat_template=CHAT)
     assert "chat template has changed" in refusal(*run(**flags))

@@ -1,6 +1,6 @@
 """All that differs between families of masked models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -20,8 +20,13 @@ class Family:
     #: What its code, written for transformers 4, needs on version 5.
     on_transformers_5: Literal["runs", "repair", "refuse"] = "runs"
 
+    @property
+    def is_masked_lm(self) -> bool:
+        return self.auto_class == "AutoModelForMaskedLM"
 
-#: By the `model_type` of the checkpoint's config, in lower case.
+
+MASKED_LM = Family(name="masked language model", auto_class="AutoModelForMaskedLM", padding="flat")
+#: By the `model_type` of the checkpoint's config, in lower case. Any other is a `MASKED_LM`.
 FAMILIES = {
     "coda": Family(
         name="CoDA",
@@ -47,5 +52,6 @@ FAMILIES = {
         end_tokens=("<|eot_id|>",),
         on_transformers_5="refuse",
     ),
+    # These mix neighbouring slots outside attention, so padding leaks past the mask.
+    **dict.fromkeys(("convbert", "fnet", "funnel", "nystromformer", "yoso"), replace(MASKED_LM, padding=None)),
 }
-MASKED_LM = Family(name="masked language model", auto_class="AutoModelForMaskedLM", padding="flat")

@@ -2,8 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.text import Codec
 
 VERSION = transformers.__version__
-USE_VERSION_4 = 'run: pip install "transformers==4.49.0"'
+IS_VERSION_5 = not VERSION.startswith("4.")
 
 
 def load(name: str, device: str, dtype: str, trust_remote_code: bool) -> PretrainedModel:
@@ -31,7 +33,7 @@ def load(name: str, device: str, dtype: str, trust_remote_code: bool) -> Pretrai
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
             codec = _codec(name, stated, config, tokenizer, family)
-            network = _network(name, config, family, _choose_dtype(dtype, place), trust_remote_code).to(place)
+            network = _network(name, stated, config, family, _choose_dtype(dtype, place), trust_remote_code).to(place)
     return PretrainedModel(name, network, codec, family)
 
 
@@ -70,8 +72,10 @@ def _family_of(name: str, stated: dict[str, Any], trust_remote_code: bool) -> Fa
     if family.auto_class in own_code:
         if not trust_remote_code:
             raise InputError(f"{name} comes with its own code; read that, then pass --trust-remote-code to run it")
-        if family.on_transformers_5 == "refuse" and not VERSION.startswith("4."):
-            raise InputError(f"{family.name}'s code needs transformers 4, but {VERSION} is installed; {USE_VERSION_4}")
+        if family.on_transformers_5 == "refuse" and IS_VERSION_5:
+            raise _needs_version_4(family.name)
+    elif not family.is_masked_lm:
+        raise InputError(f"{name} lacks {family.name}'s code: its config.json must name it under auto_map")
     elif kind not in transformers.CONFIG_MAPPING and not own_code:
         raise InputError(
             f"transformers {VERSION} does not know the model type {kind!r} of {name}; "
@@ -101,25 +105,44 @@ def _codec(name: str, stated: dict[str, Any], config: Any, tokenizer: Any, famil
     return Codec(tokenizer, mask_id, end_ids, min(filter(None, [*limits, tokenizer.model_max_length])))
 
 
-def _network(name: str, config: Any, family: Family, dtype: torch.dtype, trust_remote_code: bool) -> Any:
+def _network(
+    name: str, stated: dict[str, Any], config: Any, family: Family, dtype: torch.dtype, trust_remote_code: bool
+) -> Any:
     options = {"config": config, "torch_dtype": dtype, "output_loading_info": True}
-    if family.on_transformers_5 == "repair" and not VERSION.startswith("4."):
-        network, report = _load_repaired(name, config, options)
-    else:
+    if family.is_masked_lm:
         loader = getattr(transformers, family.auto_class)
         network, report = loader.from_pretrained(name, trust_remote_code=trust_remote_code, **options)
+        if stated.get("transformers_version", "").startswith("4.") and IS_VERSION_5 and _keeps_own_buffers(network):
+            raise _needs_version_4(name)
+    else:
+        kind = get_class_from_dynamic_module(config.auto_map[family.auto_class], name)
+        # Dream's own from_pretrained only adds its sampler's settings, and breaks when asked for the report.
+        load_weights = partial(vars(transformers.PreTrainedModel)["from_pretrained"].__func__, kind, name, **options)
+        repair = family.on_transformers_5 == "repair" and IS_VERSION_5
+        network, report = _load_repaired(kind, config, load_weights) if repair else load_weights()
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks weights, such as {missing[0]}; choose a checkpoint that was trained on masks")
     return network
 
 
-def _load_repaired(name: str, config: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+def _keeps_own_buffers(network: torch.nn.Module) -> bool:
+    """Whether its own code has buffers that are not in the checkpoint, which version 5 leaves uninitialised."""
+    own = (module for module in network.modules() if type(module).__module__.startswith("transformers_modules."))
+    return any(module._non_persistent_buffers_set for module in own)
+
+
+def _needs_version_4(name: str) -> InputError:
+    return InputError(
+        f'the code of {name} needs transformers 4, but {VERSION} is installed; run: pip install "transformers==4.49.0"'
+    )
+
+
+def _load_repaired(kind: Any, config: Any, load_weights: Callable[..., tuple[Any, Any]]) -> tuple[Any, Any]:
     """CoDA's code on transformers 5."""
-    kind: Any = get_class_from_dynamic_module(config.auto_map["AutoModel"], name)
     kind.all_tied_weights_keys = {}
     theta, config.rope_scaling = config.rope_theta, None
-    network, report = kind.from_pretrained(name, attn_implementation="eager", **options)
-    # Version 5 leaves a buffer that is not in the checkpoint as uninitialised memory.
+    network, report = load_weights(attn_implementation="eager")
+    # This buffer is not in the checkpoint, so it holds uninitialised memory.
     rotary = network.model.rotary_emb
     width = 2 * len(rotary.inv_freq)
     rotary.inv_freq = 1 / theta ** (torch.arange(0, width, 2).float() / width)
@@ -150,7 +173,8 @@ def _quietly() -> Iterator[None]:
     if hide_bars:
         output.disable_progress_bar()
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         output.set_verbosity(verbosity)
         if hide_bars:

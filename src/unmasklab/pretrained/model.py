@@ -75,9 +75,9 @@ class PretrainedModel(Denoiser):
         """Spare the output layer the slots that nobody asks about. The list stays empty if the network has none."""
         narrowed = []
 
-        def narrow(_: object, inputs: tuple[Tensor]) -> Tensor:
+        def narrow(_: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             narrowed.append(True)
-            return inputs[0][wanted][None]
+            return inputs[0][wanted][None], *inputs[1:]
 
         head = getattr(self.network, "lm_head", None) or self.network.get_output_embeddings()
         with ExitStack() as hooks:

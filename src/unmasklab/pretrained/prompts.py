@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -24,15 +24,18 @@ class Prompt:
     spans: list[slice]
     #: The text to give back before, between and after the spans.
     around: list[str]
+    #: Whether a lone space before a span was left out of `tokens`.
+    spaces_withheld: bool = False
 
     def read(self, row: Ints) -> str:
         """The text of this prompt's row of a canvas. Each span ends at its first end token."""
         tokens = row[len(row) - len(self.tokens) :].tolist()
         text = self.around[0]
-        for span, following in zip(self.spans, self.around[1:], strict=True):
+        for span, (preceding, following) in zip(self.spans, pairwise(self.around), strict=True):
             fill = self._read_span(tokens, span)
-            # The space that the model wrote stands for the one that it was not shown.
-            text += (fill.removeprefix(" ") if _ends_in_one_space(text) else fill) + following
+            if self.spaces_withheld and _ends_in_one_space(preceding):
+                fill = fill.removeprefix(" ")
+            text += fill + following
         return text
 
     def _read_span(self, tokens: list[int], span: slice) -> str:
@@ -70,7 +73,7 @@ def gaps(codec: Codec, text: str, marker: str, slots: int) -> Prompt:
     shown = [piece[:-1] if _ends_in_one_space(piece) else piece for piece in around[:-1]] + around[-1:]
     pieces = [codec.encode(piece) for piece in shown]
     pieces[0], pieces[-1] = codec.opening + pieces[0], pieces[-1] + codec.closing
-    return lay_out(codec, pieces, slots, around)
+    return replace(lay_out(codec, pieces, slots, around), spaces_withheld=True)
 
 
 def stack(prompts: Sequence[Prompt]) -> Ints:

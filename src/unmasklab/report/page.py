@@ -3,11 +3,21 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unmasklab.errors import InputError
+from unmasklab.experiments.code_scores import (
+    DIFFERENCES,
+    DIFFERENCES_FILE,
+    SCORES,
+    SCORES_FILE,
+    at_equal_passes,
+    label,
+    with_interval,
+)
 from unmasklab.experiments.grid import cells_of
 from unmasklab.experiments.study import study_grids
 from unmasklab.experiments.table import RESULTS_FILE, Row, cell_of, read_results
@@ -16,10 +26,12 @@ from unmasklab.files import write_atomically
 from unmasklab.progress import progress_bar
 from unmasklab.report.caveats import CAVEATS
 from unmasklab.report.claims import CLAIMS
+from unmasklab.report.code_figures import paired_differences, pass_against_nfe
 from unmasklab.report.evidence import study_panels
-from unmasklab.report.figures import Drawing, plan_drawings, render
+from unmasklab.report.figures import plan_drawings, render
 from unmasklab.report.frontier import rankings
 from unmasklab.report.panels import Panel, arrange
+from unmasklab.report.style import figure_files
 
 TEMPLATES = Environment(
     loader=PackageLoader("unmasklab.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -28,36 +40,70 @@ TEMPLATES = Environment(
 
 def write_report(sources: Sequence[Path], folder: Path, workers: int | None = None) -> Path:
     """Draw the results in `sources`, which are folders or tables, into `folder`. Returns the page."""
-    tables = [source if source.is_file() else source / RESULTS_FILE for source in sources]
-    rows = list({cell_of(row): row for table in tables for row in read_results(table)}.values())
-    if not rows:
-        raise InputError(f"{', '.join(map(str, tables))} holds no results; run a sweep first")
-    panels = arrange(rows)
-    drawings = plan_drawings(panels)
-    pictures = _save_figures(drawings, folder / "figures", worker_count(workers))
-    page = TEMPLATES.get_template("report.html").render(
-        cells=len(rows),
-        samples=sum(row["samples"] for row in rows),
-        study=_study_section(panels, rows),
-        figures=[(drawing, pictures[drawing.name]) for drawing in drawings],
-        panels=[(panel, rankings(panel)) for panel in panels],
-        has_choosers=any(panel.choosers for panel in panels),
+    results, code_scores = _find_tables(sources)
+    rows = list({cell_of(row): row for table in results for row in read_results(table)}.values())
+    if results and not rows:
+        raise InputError(f"{', '.join(map(str, results))} holds no results; run a sweep first")
+    figures = folder / "figures"
+    code = [_code_section(table, figures, number) for number, table in enumerate(code_scores, start=1)]
+    grammars = _grammar_sections(rows, figures, worker_count(workers)) if rows else {}
+    page = TEMPLATES.get_template("code.html").render(
+        parent="report.html" if rows else "base.html", code=code, label=label, with_interval=with_interval, **grammars
     )
     write_atomically(folder / "report.html", page.encode())
     return folder / "report.html"
 
 
-def _save_figures(drawings: Sequence[Drawing], folder: Path, workers: int) -> dict[str, str]:
-    """Write each as PNG and PDF, and give the PNGs in base 64."""
-    folder.mkdir(parents=True, exist_ok=True)
+def _find_tables(sources: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The tables of cells, and those of code scores."""
+    tables = []
+    for source in sources:
+        found = [path for path in (source, source / RESULTS_FILE, source / SCORES_FILE) if path.is_file()]
+        if not found:
+            raise InputError(
+                f"cannot read {source / RESULTS_FILE} or {SCORES_FILE}; run a sweep or `code-eval score` first"
+            )
+        tables += found
+    code_scores = [table for table in tables if table.name == SCORES_FILE]
+    return [table for table in tables if table not in code_scores], code_scores
+
+
+def _grammar_sections(rows: Sequence[Row], figures: Path, workers: int) -> dict[str, object]:
+    panels = arrange(rows)
+    drawings = plan_drawings(panels)
     pictures = {}
     with progress_bar("figures", len(drawings)) as advance, closing(map_unordered(render, drawings, workers)) as done:
         for name, files in done:
-            for extension, content in files.items():
-                write_atomically(folder / f"{name}.{extension}", content)
-            pictures[name] = b64encode(files["png"]).decode()
+            pictures[name] = _save_figure(figures, name, files)
             advance(1)
-    return pictures
+    return {
+        "cells": len(rows),
+        "samples": sum(row["samples"] for row in rows),
+        "study": _study_section(panels, rows),
+        "figures": [(drawing, pictures[drawing.name]) for drawing in drawings],
+        "panels": [(panel, rankings(panel)) for panel in panels],
+        "has_choosers": any(panel.choosers for panel in panels),
+    }
+
+
+def _code_section(table: Path, figures: Path, number: int) -> dict[str, object]:
+    scores, differences = SCORES.read(table), table.with_name(DIFFERENCES_FILE)
+    if not any(row["k"] == 1 for row in scores):
+        raise InputError(f"{table} holds no pass@1 scores; run `code-eval score` again")
+    drawings = {"code_pass_vs_nfe": partial(pass_against_nfe, scores)}
+    if differences.exists() and (pairs := at_equal_passes(DIFFERENCES.read(differences))):
+        drawings["code_differences"] = partial(paired_differences, pairs)
+    suffix = f"_{number}" if number > 1 else ""
+    pictures = {name: _save_figure(figures, name + suffix, figure_files(draw)) for name, draw in drawings.items()}
+    return {"scores": scores, "pictures": pictures}
+
+
+def _save_figure(folder: Path, name: str, files: dict[str, bytes]) -> str:
+    """Write it in each format, and give the PNG in base 64."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for extension, content in files.items():
+        write_atomically(folder / f"{name}.{extension}", content)
+    return b64encode(files["png"]).decode()
 
 
 def _study_section(panels: Sequence[Panel], rows: Sequence[Row]) -> dict[str, object] | None:

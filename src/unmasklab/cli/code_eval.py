@@ -1,0 +1,156 @@
+"""Decoders on HumanEval."""
+
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from unmasklab.cli.printing import notice, print_json, print_line, print_table
+from unmasklab.errors import InputError, needs_extra
+
+app = App(name="code-eval", help="Score decoders on HumanEval.")
+SEVERAL = Parameter(consume_multiple=1)
+
+
+@app.command(sort_key=0)
+def run(
+    *,
+    model: str,
+    out_dir: Path,
+    benchmark: str = "humaneval",
+    decoders: Annotated[tuple[str, ...], SEVERAL] = ("uniform", "gaussian", "eb", "ar"),
+    samplers: Annotated[tuple[str, ...], SEVERAL] = ("greedy",),
+    nfes: Annotated[tuple[int, ...], SEVERAL] = (32, 128),
+    sigmas: Annotated[tuple[float, ...], SEVERAL] = (2, 8, 32),
+    gammas: Annotated[tuple[float, ...], SEVERAL] = (0.5,),
+    max_new_tokens: int = 128,
+    num_samples: int = 5,
+    limit: int | None = None,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    batch_size: int = 8,
+    device: str = "auto",
+    dtype: str = "auto",
+    trust_remote_code: bool = False,
+    json: bool = False,
+) -> None:
+    """Write each decoder's solutions into OUT_DIR/samples.jsonl. Run it again to resume, or to add decoders.
+
+    Parameters
+    ----------
+    model
+        A Hugging Face id, or a folder.
+    out_dir
+        Where the samples go.
+    benchmark
+        humaneval, or humaneval-refill to refill 8 to 16 tokens of each canonical solution.
+    decoders
+        Names or specs, such as uniform, confidence:block=32 or file.py:Class.
+    samplers
+        greedy, categorical or both.
+    nfes
+        The step budgets, for decoders that take one.
+    sigmas
+        The widths for gaussian, unless its spec gives one.
+    gammas
+        The bounds for eb and bisect, unless their specs give one.
+    max_new_tokens
+        How many masked slots follow the prompt. Refilling ignores it.
+    num_samples
+        Categorical samples for each task. Greedy takes one.
+    limit
+        Only this many tasks, from the first.
+    temperature
+        Below 1 sharpens categorical draws.
+    top_p
+        Draw from the fewest likeliest tokens that have this much probability.
+    seed
+        The seed of every random choice.
+    batch_size
+        How many samples of a task share a pass.
+    device
+        auto, cpu, cuda, cuda:1, mps…
+    dtype
+        auto, float32, bfloat16 or float16.
+    trust_remote_code
+        Run the code that comes with the model, as CoDA, Dream and LLaDA need.
+    json
+        Print one JSON object.
+    """
+    from unmasklab.pretrained import load_model
+    from unmasklab.pretrained.code_eval.sampling import write_samples
+    from unmasklab.pretrained.code_eval.store import SAMPLES_FILE, Conditions
+    from unmasklab.pretrained.code_eval.tasks import load_tasks
+    from unmasklab.pretrained.code_eval.variants import variants_of
+    from unmasklab.pretrained.generation import Sizes
+
+    if limit is not None and limit < 1:
+        raise InputError(f"limit is {limit}, but must be at least 1")
+    Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
+    conditions = Conditions(
+        benchmark=benchmark,
+        model=model,
+        max_new_tokens=max_new_tokens,
+        num_samples=num_samples,
+        temperature=temperature,
+        top_p=top_p,
+        seed=seed,
+    )
+    variants = variants_of(decoders, samplers, nfes, sigmas, gammas)
+    load = partial(load_model, model, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+    total, new = write_samples(load, conditions, variants, list(load_tasks().values())[:limit], out_dir, batch_size)
+    if json:
+        print_json({"samples_file": str(out_dir / SAMPLES_FILE), "samples": total, "ran": new})
+    else:
+        print_line(f"{out_dir / SAMPLES_FILE}: {total:,} samples, of which {new:,} ran now")
+        print_line(f"Score them with: unmasklab code-eval score {out_dir}")
+
+
+@app.command(sort_key=1)
+def score(out_dir: Path, *, time_limit: float = 1.0, workers: int | None = None, json: bool = False) -> None:
+    """Test a run's samples with EvalPlus, into OUT_DIR/scores.csv. It runs the model's code, and is no sandbox.
+
+    Parameters
+    ----------
+    out_dir
+        The folder of a finished `code-eval run`.
+    time_limit
+        The seconds that each test may take, or four times the canonical solution's if that is more.
+    workers
+        How many processes; one for each core by default.
+    json
+        Print one JSON object with the rows of scores.csv and differences.csv.
+    """
+    with needs_extra("code"):
+        from unmasklab.pretrained.code_eval import scoring
+    from unmasklab.experiments.code_scores import SCORES_FILE
+
+    folder = out_dir.parent if out_dir.is_file() else out_dir
+    scores, differences = scoring.score(folder, time_limit, workers)
+    if json:
+        print_json({"scores_file": str(folder / SCORES_FILE), "scores": scores, "differences": differences})
+    else:
+        _print_scores(scores, differences)
+        print_line(f"{folder / SCORES_FILE}: draw it with: unmasklab report {folder}")
+    if any(row["plus_timeouts"] for row in scores):
+        notice("some samples ran out of time; on a busy machine, raise --time-limit or lower --workers")
+
+
+def _print_scores(scores: list[dict[str, Any]], differences: list[dict[str, Any]]) -> None:
+    from unmasklab.experiments.code_scores import TESTS, at_equal_passes, label, with_interval
+
+    for (sampler, k), tests in product(dict.fromkeys((row["sampler"], row["k"]) for row in scores), TESTS):
+        print_line(f"{sampler}, {tests} tests, {scores[0]['tasks']} tasks")
+        lines = [
+            (label(row), f"{row['nfe']:.1f}", with_interval(row, tests), row["parses"], row[f"{tests}_timeouts"])
+            for row in scores
+            if (row["sampler"], row["k"]) == (sampler, k)
+        ]
+        print_table(("decoder", "nfe", f"pass@{k} [95%]", "parses", "time-outs"), lines)
+        pairs = [row for row in at_equal_passes(differences) if row["sampler"] == sampler]
+        if pairs and k == 1:
+            gaps = [(label(row), label(row, "other_"), with_interval(row, tests, "+")) for row in pairs]
+            print_table(("at about equal passes", "against", "paired difference"), gaps)

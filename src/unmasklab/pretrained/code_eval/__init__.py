@@ -1,0 +1,1 @@
+"""Decoders on HumanEval: writing the samples, and scoring them with EvalPlus."""

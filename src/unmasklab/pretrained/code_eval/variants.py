@@ -1,0 +1,60 @@
+"""The decoders that one run compares."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from unmasklab.decoding.plugins import plugin_file
+from unmasklab.decoding.specs import load_decoder, split_spec, standard_spec
+from unmasklab.files import digest, read_text
+from unmasklab.protocols import Sampler
+
+
+@dataclass(frozen=True)
+class Variant:
+    decoder: str
+    steps: int | None
+    sampler: str
+
+    @property
+    def decoder_file(self) -> Path | None:
+        return plugin_file(split_spec(self.decoder)[0])
+
+    def inputs(self) -> str | None:
+        """A fingerprint of the user's decoder or plan, if there is one."""
+        name, options = split_spec(self.decoder)
+        file = Path(options["file"]) if name == "plan" else self.decoder_file
+        return digest(read_text(file, None).encode()) if file else None
+
+    def __str__(self) -> str:
+        return f"{self.decoder}{'' if self.steps is None else f', T = {self.steps}'}, {self.sampler}"
+
+
+def variants_of(
+    decoders: Sequence[str],
+    samplers: Sequence[str],
+    budgets: Sequence[int],
+    sigmas: Sequence[float],
+    gammas: Sequence[float],
+) -> list[Variant]:
+    """Every combination, once and in its standard spelling."""
+    specs = [spec for decoder in decoders for spec in _specs(decoder, sigmas, gammas)]
+    variants = []
+    for sampler, spec, steps in product(samplers, specs, budgets):
+        decoder = load_decoder(spec, steps)
+        variants.append(Variant(standard_spec(spec, decoder), decoder.steps, Sampler(name=sampler).name))
+    return list(dict.fromkeys(variants))
+
+
+def _specs(spec: str, sigmas: Sequence[float], gammas: Sequence[float]) -> Iterator[str]:
+    """A spec for each σ or γ, unless it states its own."""
+    name, options = split_spec(spec)
+    key, values = {"gaussian": ("sigma", sigmas), "eb": ("gamma", gammas), "bisect": ("gamma", gammas)}.get(
+        name, ("", ())
+    )
+    if not values or key in map(str.lower, options):
+        yield spec
+        return
+    for value in values:
+        yield f"{name}:" + ",".join(f"{option}={given}" for option, given in {key: value, **options}.items())

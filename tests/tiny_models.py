@@ -1,0 +1,85 @@
+"""Checkpoints with random weights, small enough to build in a test."""
+
+import json
+import shutil
+import warnings
+from pathlib import Path
+
+import stand_ins
+import torch
+import transformers
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+CHAT = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+CORPUS = ["def add(a, b):\n    return a + b\n", "the cat sat on the mat, and the dog sat on the log"]
+
+
+def byte_tokenizer(special):
+    """Every byte, a few merges, and the `special` tokens last."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train_from_iterator(
+        CORPUS, trainers.BpeTrainer(vocab_size=290, initial_alphabet=alphabet, show_progress=False)
+    )
+    tokenizer.add_special_tokens([AddedToken(token, lstrip=token == "[MASK]") for token in special])
+    return tokenizer
+
+
+def bert_tokenizer(**options):
+    core = byte_tokenizer(["[CLS]", "[SEP]", "[PAD]", "[MASK]"])
+    ends = [(token, core.token_to_id(token)) for token in ("[CLS]", "[SEP]")]
+    core.post_processor = processors.TemplateProcessing(single="[CLS] $A [SEP]", special_tokens=ends)
+    named = {"cls_token": "[CLS]", "sep_token": "[SEP]", "pad_token": "[PAD]", "mask_token": "[MASK]"}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **named | options)
+
+
+def save_masked_lm(folder, kind="modernbert", context=2048, seed=0, **tokenizer_options):
+    """Its output layer is wider than its tokenizer, as real ones are."""
+    tokenizer = bert_tokenizer(**tokenizer_options)
+    config = transformers.AutoConfig.for_model(
+        kind,
+        vocab_size=len(tokenizer) + 6,
+        hidden_size=32,
+        intermediate_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=context,
+        initializer_range=0.3,
+        pad_token_id=tokenizer.pad_token_id,
+        **dict.fromkeys(("bos_token_id", "cls_token_id"), tokenizer.cls_token_id),
+        **dict.fromkeys(("eos_token_id", "sep_token_id"), tokenizer.sep_token_id),
+    )
+    torch.manual_seed(seed)
+    transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_stand_in(folder, family):
+    """Gives the network as it was built, which never went through loading."""
+    kind = getattr(stand_ins, family)
+    masks = [] if family == "Llada" else ["<|mask|>"]
+    core = byte_tokenizer(["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|eot_id|>", *masks])
+    named = {"eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"}
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, chat_template=CHAT, **named)
+    stated = {
+        "model_type": kind.config_class.model_type,
+        "vocab_size": len(tokenizer) + 6,
+        "mask_token_id": core.token_to_id("<|mask|>") if masks else len(tokenizer) + 2,
+        "max_sequence_length" if family == "Llada" else "max_position_embeddings": 2048,
+        "auto_map": {"AutoConfig": f"stand_ins.{family}Config", "AutoModel": f"stand_ins.{family}"},
+    }
+    with warnings.catch_warnings(action="ignore"):
+        config = kind.config_class(**stated)
+        config.rope_scaling = None
+        torch.manual_seed(0)
+        network = kind(config).eval()
+    tokenizer.save_pretrained(folder)
+    torch.save(network.state_dict(), Path(folder, "pytorch_model.bin"))
+    Path(folder, "config.json").write_text(json.dumps(stated))
+    shutil.copy(stand_ins.__file__, folder)
+    return network
