@@ -1,6 +1,6 @@
 """Trains the networks of configs/networks/ on three seeds, measures them, and prints the tables of docs/training.md.
 
-Run it from the repository's root. It takes about 40 minutes on one core, and resumes.
+Run it from the repository's root. It takes about half an hour on one core, and resumes.
 """
 
 import contextlib
