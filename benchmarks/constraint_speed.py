@@ -1,17 +1,21 @@
-"""What a schema's guard costs on ModernBERT in float32, on one thread, with 64 prompt and 64 new slots."""
+"""What a schema's guard costs on ModernBERT in float32, in one thread's CPU time, with 64 prompt and 64 new slots."""
 
 import json
 import resource
 import sys
 import tracemalloc
 from functools import partial
+from itertools import product
 from pathlib import Path
+from time import process_time
 
 import numpy as np
+import timing
 import torch
 from timing import compare, print_row, seconds
 
 import unmasklab as ul
+from unmasklab.oracle.trellis import unroll
 from unmasklab.pretrained.generation import constraint_guard
 from unmasklab.pretrained.prediction import LogitsPrediction
 
@@ -22,6 +26,8 @@ SCHEMAS = {
     "five fields": PERSON,
     "two with maxLength 40": PERSON | {"properties": PERSON["properties"] | {"name": SHORT, "city": SHORT}},
 }
+# The difference is the operating system's, which maps large arrays afresh at each call and reuses small ones.
+CLOCKS = {"CPU time": process_time, "user time": lambda: resource.getrusage(resource.RUSAGE_SELF).ru_utime}
 
 
 def blank(model, slots):
@@ -46,19 +52,34 @@ def time_decodes(model):
     for name, schema in SCHEMAS.items():
         build = partial(constraint_guard, model, span, json_schema=schema)
         print_row(f"{name}: compile / compile again", seconds(build, 1), seconds(build, 1), "")
-        guarded, free = compare(partial(plain, guard=build()), plain, rounds=9, calls=(1, 1))
-        added, grown = guarded / free - 1, peak_megabytes() - before
+        decodes = partial(plain, guard=build()), plain
+        decodes[0]()
+        rounds = [[against_its_passes(model, decode) for decode in decodes] for _ in range(5)]
+        (guarded, guarded_ratio), (free, free_ratio) = np.median(rounds, axis=0)
+        added, grown = guarded_ratio / free_ratio - 1, peak_megabytes() - before
         verdict = "met" if added <= 0.1 and grown < 1000 else "MISSED"
         print_row("  decode with / without", guarded, free, f"{added:+.1%}, {grown:+.0f} MB  (10%, 1 GB: {verdict})")
 
 
-def guarded_step(model, slots):
-    """The guard's own share of a step, on logits that are made beforehand; and what compiling it took."""
+def against_its_passes(model, decode):
+    """A decode's seconds, and their ratio to those in the network, which drift by more than the guard costs."""
+    marks = []
+
+    def mark(*_):
+        marks.append(process_time())
+
+    with model.network.register_forward_pre_hook(mark), model.network.register_forward_hook(mark):
+        whole = seconds(decode, 1)
+    return whole, whole / (sum(marks[1::2]) - sum(marks[::2]))
+
+
+def guarded_step(model, slots, constraint):
+    """The guard's own share of a step, on logits that are made beforehand; the unrolling of its circuit; its sizes."""
     canvas, span = blank(model, slots)
     masked = canvas == model.mask_id
     logits = torch.randn(slots, model.vocab_size).index_fill(1, torch.tensor(model.mask_id), -torch.inf)
-    build = partial(constraint_guard, model, span, json_schema=PERSON)
-    compiling, guard, rng = seconds(build, 1), build(), np.random.default_rng(0)
+    guard, rng = constraint_guard(model, span, **constraint), np.random.default_rng(0)
+    circuit = guard.engine.circuit
 
     def step():
         prediction = guard.restrict(LogitsPrediction(logits, masked, model.mask_id), canvas)
@@ -69,26 +90,31 @@ def guarded_step(model, slots):
     tracemalloc.start()
     step()
     # NumPy's arrays, the circuit, and the one copy of the logits that a step keeps in torch.
-    size = tracemalloc.get_traced_memory()[1] + sum(part.nbytes for part in guard.engine.circuit[:4]) + logits.nbytes
+    memory = tracemalloc.get_traced_memory()[1] + sum(part.nbytes for part in circuit[:4]) + logits.nbytes
     tracemalloc.stop()
-    return step, compiling, size / 1e6
+    works = {"a step": step, "unrolling the circuit": partial(unroll, guard.automaton.arcs, circuit.vocab, slots)}
+    return works, {"edges": len(circuit.left), "bytes": memory}
 
 
-def time_spans(model, short=100, long=1000):
-    (large, large_compile, large_size), (small, small_compile, small_size) = (
-        guarded_step(model, slots) for slots in (long, short)
-    )
-    times = compare(large, small, rounds=5, calls=(1, 3))
-    print_row(f"a step at {long} / {short} slots", *times, f"{times[0] / times[1]:.1f}×")
-    print_row("  unrolling the circuit", large_compile, small_compile, f"{large_compile / small_compile:.1f}×")
-    print(f"{'  memory':<46}{large_size:>12.1f} MB{small_size:>12.1f} MB   {large_size / small_size:.1f}×")
+def time_spans(model, short, long):
+    for name, constraint in {"regex": {"regex": r"([^,\n]+,[0-9]+\n)+"}, "schema": {"json_schema": PERSON}}.items():
+        print(f"{name}, {long} / {short} slots")
+        (large, large_sizes), (small, small_sizes) = (guarded_step(model, slots, constraint) for slots in (long, short))
+        for work, (kind, clock) in product(large, CLOCKS.items()):
+            timing.perf_counter = clock
+            times = compare(large[work], small[work], rounds=3, calls=(1, 5))
+            print_row(f"  {work}, {kind}", *times, f"{times[0] / times[1]:.1f}×")
+        for size, value in large_sizes.items():
+            print(f"  {size:<44}{value:>15,}{small_sizes[size]:>15,}   {value / small_sizes[size]:.1f}×")
 
 
 def main():
     torch.set_num_threads(1)
+    # A few per cent would drown in wall time on a busy machine.
+    timing.perf_counter = process_time
     model = ul.load_model("answerdotai/ModernBERT-base", device="cpu", dtype="float32")
     time_decodes(model)
-    time_spans(model)
+    time_spans(model, 100, 1000)
 
 
 if __name__ == "__main__":
