@@ -27,6 +27,7 @@ from unmasklab.pretrained.code_eval.benchmarks import BENCHMARKS
 from unmasklab.pretrained.code_eval.execution import Job, judge
 from unmasklab.pretrained.code_eval.store import SampleStore
 from unmasklab.pretrained.model import PretrainedModel
+from unmasklab.report.page import write_report
 
 HUMANEVAL = ROOT.parent / "shared" / "data" / "HumanEvalPlus.jsonl.gz"
 SAMPLE = ROOT / "tests" / "samples" / "code_eval_v1"
@@ -384,6 +385,13 @@ def test_the_report_draws_the_scores_and_keeps_names_as_text(cli, tmp_path):
     assert "<h2>=&lt;script&gt;" in page
     assert page.count("data:image/png") == 2
     assert {path.name for path in (out / "figures").glob("*.pdf")} == {"code_pass_vs_nfe.pdf", "code_differences.pdf"}
+
+
+def test_one_report_takes_a_sweep_and_code_scores(cli, tmp_path):
+    (tmp_path / "grid.yaml").write_text("{grammars: L3, lengths: 4, decoders: ar, samplers: greedy, samples: 5}")
+    cli("sweep", "--config", tmp_path / "grid.yaml", "--out-dir", tmp_path / "sweep")
+    page = write_report([tmp_path / "sweep", SAMPLE], tmp_path / "both", workers=1).read_text()
+    assert page.index("<h2>Cells</h2>") < page.index("ModernBERT-base on humaneval-refill")
 
 
 def test_a_missing_extra_names_its_install_command(refusal, run, monkeypatch):
