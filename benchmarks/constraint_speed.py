@@ -5,12 +5,10 @@ import resource
 import sys
 import tracemalloc
 from functools import partial
-from itertools import product
 from pathlib import Path
 from time import process_time
 
 import numpy as np
-import timing
 import torch
 from timing import compare, print_row, seconds
 
@@ -26,8 +24,6 @@ SCHEMAS = {
     "five fields": PERSON,
     "two with maxLength 40": PERSON | {"properties": PERSON["properties"] | {"name": SHORT, "city": SHORT}},
 }
-# The difference is the operating system's, which maps large arrays afresh at each call and reuses small ones.
-CLOCKS = {"CPU time": process_time, "user time": lambda: resource.getrusage(resource.RUSAGE_SELF).ru_utime}
 
 
 def blank(model, slots):
@@ -100,18 +96,15 @@ def time_spans(model, short, long):
     for name, constraint in {"regex": {"regex": r"([^,\n]+,[0-9]+\n)+"}, "schema": {"json_schema": PERSON}}.items():
         print(f"{name}, {long} / {short} slots")
         (large, large_sizes), (small, small_sizes) = (guarded_step(model, slots, constraint) for slots in (long, short))
-        for work, (kind, clock) in product(large, CLOCKS.items()):
-            timing.perf_counter = clock
+        for work in large:
             times = compare(large[work], small[work], rounds=3, calls=(1, 5))
-            print_row(f"  {work}, {kind}", *times, f"{times[0] / times[1]:.1f}×")
+            print_row(f"  {work}", *times, f"{times[0] / times[1]:.1f}×")
         for size, value in large_sizes.items():
             print(f"  {size:<44}{value:>15,}{small_sizes[size]:>15,}   {value / small_sizes[size]:.1f}×")
 
 
 def main():
     torch.set_num_threads(1)
-    # A few per cent would drown in wall time on a busy machine.
-    timing.perf_counter = process_time
     model = ul.load_model("answerdotai/ModernBERT-base", device="cpu", dtype="float32")
     time_decodes(model)
     time_spans(model, 100, 1000)

@@ -1,15 +1,15 @@
-"""Timing two things against each other on a machine whose speed drifts."""
+"""Timing two things on one thread against each other, by CPU time, which other processes disturb least."""
 
 from statistics import median
-from time import perf_counter
+from time import process_time
 
 
 def seconds(work, calls):
     times = []
     for _ in range(calls):
-        start = perf_counter()
+        start = process_time()
         work()
-        times.append(perf_counter() - start)
+        times.append(process_time() - start)
     return median(times)
 
 

@@ -199,6 +199,8 @@ def test_canonical_solutions_score_as_evalplus_scores_them(cli, run, tmp_path, m
         ("    return len(bytearray(2**45))\n", (True, "fail", "fail")),
         ("    while x:\n        pass\n    return 0\n", (True, "timeout", "timeout")),
         ("    while x == 100:\n        pass\n    return 2 * x\n", (True, "pass", "timeout")),
+        ("    return 2 * x\nfor x in undefined:\n    print(x)\n", (True, "pass", "pass")),
+        ("    return 2 * x\ndef other(a, a):\n    return a\n", (True, "pass", "pass")),
         # EvalPlus's sanitiser, left to itself, breaks each of these.
         (
             "    return twice(x)\nimport functools\n@functools.cache\ndef twice(x):\n    return 2 * x\n",
@@ -278,7 +280,7 @@ def test_a_killed_run_resumes_to_the_result_of_an_undisturbed_one(cli, run, plug
 @pytest.mark.parametrize(
     ("fault", "status", "message"),
     [
-        ("raise KeyboardInterrupt", 130, "finished work is kept"),
+        ("raise KeyboardInterrupt", 130, "interrupted"),
         ("1 / 0", 2, "mine.py, line 10: ZeroDivisionError"),
         ("import torch; torch.empty(2**60, dtype=torch.uint8)", 2, "lower --batch-size"),
     ],
@@ -289,6 +291,17 @@ def test_a_fault_keeps_the_finished_tasks(cli, run, plugin, tmp_path, monkeypatc
         cli(*run(decoders=plugin))
     assert message in capsys.readouterr().err
     assert json.loads(cli(*run(decoders=plugin, batch_size=1)))["ran"] == 4
+
+
+@pytest.mark.parametrize("mended", [False, True])
+def test_a_decoder_that_raised_may_be_mended_or_left_out(cli, refusal, run, plugin, tmp_path, monkeypatch, mended):
+    cli(*run(decoders="uniform"))
+    monkeypatch.setenv("FAULT", "1 / 0")
+    assert "ZeroDivisionError" in refusal(*run(decoders=f"uniform {plugin}"))
+    (tmp_path / "mine.py").write_text(PLUGIN + "# Mended.\n")
+    monkeypatch.setenv("FAULT", "pass")
+    assert json.loads(cli(*run(decoders=f"uniform {plugin}" if mended else "uniform")))["ran"] == 6 * mended
+    assert len((tmp_path / "out/set_aside.jsonl").read_text().splitlines()) == 2
 
 
 def test_a_full_disk_keeps_the_finished_tasks(cli, refusal, run, tmp_path, monkeypatch):

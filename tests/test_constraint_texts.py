@@ -287,6 +287,7 @@ DOUBLING = {f"d{level}": {"prefixItems": [{"$ref": f"#/$defs/d{level + 1}"}] * 2
             ({"properties": {"x": {keyword: 2}}}, f"'{keyword}' at #/properties/x would not be enforced")
             for keyword in ["multipleOf", "uniqueItems", "not", "if", "contains", "patternProperties", "minProperties"]
         ],
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "prefixItems": [True]}, "not in the draft"),
         ({"oneOf": []}, "'oneOf' .* use 'anyOf'"),
         ({"maxlength": 3}, "'maxlength' .* use 'maxLength'"),
         ({"format": "iban"}, "'format' at # is \"iban\", but it must be one that is enforced: date"),

@@ -132,3 +132,21 @@ def test_a_broken_decoder_file_gets_a_message(refusal, tmp_path, source, message
     if source:
         (tmp_path / "mine.py").write_text(source)
     assert message in refusal("sample", "--grammar", "L3", "--length", 4, "--decoder", f"{tmp_path}/mine.py:Mine")
+
+
+@pytest.mark.parametrize(
+    ("start", "more", "message"), [("{}", "", "must start with"), ("None", ", t=0.5", "one entry for each row")]
+)
+def test_a_misshapen_state_or_time_gets_a_message_and_prints_spoil_no_output(refusal, tmp_path, start, more, message):
+    (tmp_path / "odd.py").write_text(
+        "import unmasklab as ul\nprint('loading')\nclass Odd(ul.Decoder):\n"
+        f"    def start(self, view): return {start}\n"
+        f"    def step(self, view): return ul.Step(reveal=view.masked{more})\n"
+    )
+    assert message in refusal("sample", "--grammar", "L3", "--length", 8, "--decoder", f"{tmp_path / 'odd.py'}:Odd")
+
+
+def test_under_blocks_a_denoisers_time_is_the_masked_share():
+    denoiser = coins(0.5, 0.5, 0.5, 0.5)
+    ul.decode(denoiser, ul.load_decoder("uniform:block=2", 2))
+    assert [t.tolist() for _, t in denoiser.calls] == [[1], [0.5]]

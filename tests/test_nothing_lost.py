@@ -93,8 +93,8 @@ def test_a_decoder_that_raises_costs_only_its_own_cells(refusal, here):
         ("plan.json", b'"strings"', b'"lengths"', "grammar: L3, decoder: 'plan:file=plan.json'"),
         (
             "checkpoint.safetensors",
-            b"strings",
-            b"lengths",
+            b"tiny",
+            b"wide",
             "grammar: L3, decoder: ar, checkpoint: checkpoint.safetensors",
         ),
     ],

@@ -319,7 +319,7 @@ def test_unknown_code_whose_buffers_would_be_lost_is_refused(refusal, tmp_path):
         (["--max-new-tokens", 0], "max_new_tokens is 0"),
         (["--chat"], "no chat template"),
         (["--gap", "@@"], "has no gap"),
-        (["--device", "abacus"], "cannot use the device"),
+        (["--device", "abacus"], "'abacus' is not available"),
         (["--dtype", "float33"], "did you mean 'float32'"),
         (["--decoder", "llada:block=2", "--steps", 3], "fewer than the 32 blocks"),
         (["--prompt", "\udcff"], "not valid Unicode"),

@@ -156,6 +156,17 @@ def table(sweep, tmp_path):
     return tmp_path / "table" / "results.csv"
 
 
+def test_a_users_own_column_is_never_dropped(table, refusal, config):
+    table.write_text("".join(f"note,{line}\n" for line in table.read_text().splitlines()))
+    assert len(read_results(table)) == 20
+    assert "added column 'note'" in refusal("sweep", "--config", config, "--out-dir", table.parent)
+
+
+def test_a_report_refuses_one_cell_from_two_versions_of_a_file(table, refusal):
+    write_results(table.with_name("other.csv"), [row | {"inputs": "x1"} for row in read_results(table)])
+    assert "two versions" in refusal("report", table, table.with_name("other.csv"))
+
+
 def test_a_table_that_a_spreadsheet_saved_again(table):
     rows = read_results(table)
     text = table.read_text().replace("false", "FALSE").replace(",", ";").replace(".", ",")

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from unmasklab.grammars.grammar import Grammar
     from unmasklab.grammars.loading import load_grammar
     from unmasklab.metrics.error_split import split_error
+    from unmasklab.networks import load_checkpoint
     from unmasklab.oracle.oracle import Oracle
     from unmasklab.pretrained import load_model
-    from unmasklab.pretrained.generation import Generation, generate
+    from unmasklab.pretrained.generation import Generation, constraint_guard, generate
     from unmasklab.protocols import Decoder, Denoiser, Prediction, Sampler, Step, View
 
 __all__ = [
@@ -31,9 +32,11 @@ __all__ = [
     "Sampler",
     "Step",
     "View",
+    "constraint_guard",
     "decode",
     "decoders",
     "generate",
+    "load_checkpoint",
     "load_decoder",
     "load_grammar",
     "load_model",
@@ -50,9 +53,10 @@ _NAMES_BY_MODULE = {
     "grammars.grammar": ("Grammar",),
     "grammars.loading": ("load_grammar",),
     "metrics.error_split": ("split_error",),
+    "networks": ("load_checkpoint",),
     "oracle.oracle": ("Oracle",),
     "pretrained": ("load_model",),
-    "pretrained.generation": ("Generation", "generate"),
+    "pretrained.generation": ("Generation", "constraint_guard", "generate"),
     "protocols": ("Decoder", "Denoiser", "Prediction", "Sampler", "Step", "View"),
 }
 

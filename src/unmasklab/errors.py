@@ -43,3 +43,14 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"this needs the {extra!r} extra, but {error.name} is not installed; "
             f'in unmasklab\'s checkout, run: pip install ".[{extra}]"'
         ) from None
+
+
+@contextmanager
+def explain_memory(mend: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Torch gives the error a type of its own only on CUDA.
+        if isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
+            raise InputError(f"out of memory; {mend}") from None
+        raise

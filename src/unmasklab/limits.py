@@ -21,3 +21,9 @@ MAX_PLAN_BYTES = 20_000_000
 MAX_CONSTRAINT_STATES = 25_000
 # Pairs of such a state and a token that may follow it.
 MAX_TOKEN_MOVES = 150_000_000
+MAX_SLOT_EDGES = 1_000_000
+MAX_TASK_SAMPLES = 10_000
+MAX_PARAMETERS = 500_000_000
+MAX_NETWORK_LENGTH = 2_048
+# The numbers that one training step keeps for its backward pass.
+MAX_ACTIVATIONS = 10_000_000_000

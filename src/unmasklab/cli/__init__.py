@@ -3,16 +3,17 @@
 Commands import their work when they run, so that `--help` answers without Numba.
 """
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 from unmasklab.cli import cells, code_eval, generation, networks, plans, sweeps
 from unmasklab.cli.printing import notice
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, unknown_name
 
 app = App(
     name="unmasklab",
@@ -40,7 +41,10 @@ app.command(code_eval.app)
 
 @app.default
 def in_the_studys_manner(
-    *, config: Path | None = None, mode: Literal["train", "eval", "investigate"] = "train", save: bool = False
+    *words: Annotated[str, Parameter(show=False)],
+    config: Path | None = None,
+    mode: Literal["train", "eval", "investigate"] = "train",
+    save: bool = False,
 ) -> None:
     """Exact oracles for judging the samplers of masked diffusion language models.
 
@@ -53,6 +57,8 @@ def in_the_studys_manner(
     save
         Keep eval's results in the experiment's folder. The other modes always do.
     """
+    if words:
+        raise unknown_name("command", words[0], (name for name in app if not name.startswith("-")))
     if config is None:
         app.help_print([])
     elif mode == "eval":
@@ -62,11 +68,13 @@ def in_the_studys_manner(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
         notice(f"error: {error}")
         sys.exit(2)
     except KeyboardInterrupt:
-        notice("interrupted; finished work is kept")
+        notice("interrupted")
         sys.exit(130)

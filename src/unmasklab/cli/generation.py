@@ -25,7 +25,7 @@ def generate(
     top_p: float = 1.0,
     seed: int = 0,
     chat: bool = False,
-    gap: str | None = None,
+    gap: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     regex: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     json_schema: Path | None = None,
     batch_size: int = 8,
@@ -80,30 +80,31 @@ def generate(
     json
         Print one JSON object with text and nfe. For several prompts, text is a list and nfe the mean.
     """
-    import unmasklab as ul
     from unmasklab.cli.live import live_view
-    from unmasklab.decoding.plugins import explain_errors_in, plugin_file
-    from unmasklab.decoding.specs import split_spec
+    from unmasklab.decoding.plugins import explain_errors_in
+    from unmasklab.decoding.specs import decoder_file, load_decoder
     from unmasklab.files import read_text
+    from unmasklab.pretrained import load_model
     from unmasklab.pretrained.constraints.constraint import load_constraint
-    from unmasklab.pretrained.generation import Sizes
+    from unmasklab.pretrained.generation import Sizes, generate
     from unmasklab.pretrained.prompts import MASK_SHOWN
     from unmasklab.progress import progress_bar
+    from unmasklab.protocols import Sampler
 
     prompts = [*(prompt or ()), *filter(str.strip, read_text(prompt_file).split("\n") if prompt_file else ())]
     if not prompts:
         raise InputError("there is no prompt; give --prompt or --prompt-file")
     # Refuse what we can before the wait for the model.
     Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
-    ul.Sampler(name=sampler, temperature=temperature, top_p=top_p)
+    Sampler(name=sampler, temperature=temperature, top_p=top_p)
     constraint = load_constraint(regex, json_schema)
     slots = [max_new_tokens * (max(1, text.count(gap)) if gap else 1) for text in prompts]
-    chosen = ul.load_decoder(decoder, max(slots) if steps is None else steps)
+    chosen = load_decoder(decoder, max(slots) if steps is None else steps)
     if steps is not None and chosen.steps is None:
         notice(f"{decoder} takes no step budget, so --steps is ignored")
-    loaded = ul.load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    with explain_errors_in(plugin_file(split_spec(decoder)[0])), ExitStack() as displays:
-        generations = ul.generate(
+    loaded = load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+    with explain_errors_in(decoder_file(decoder)), ExitStack() as displays:
+        generations = generate(
             loaded,
             prompts,
             chosen,

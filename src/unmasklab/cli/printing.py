@@ -1,6 +1,7 @@
 """Output. Users' text is never read as markup or as terminal control."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,9 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+#: Controls but tab and line feed, marks that reorder text, and surrogates.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def printable(text: str) -> str:
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+    return UNSAFE.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def notice(message: str) -> None:

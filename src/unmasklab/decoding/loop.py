@@ -136,7 +136,9 @@ class Loop:
             )
             if number == 1:
                 state = view.state = self.decoder.start(view)
-            step = self.decoder.step(view)
+                if state is not None and not (isinstance(state, np.ndarray) and state.shape[:1] == rows.shape):
+                    raise self._fault("must start with None or an array that has one entry for each row")
+            step = self._checked(view, self.decoder.step(view))
             row, slot, tokens = self._reveal(view, step, rows)
             if stops_at_end:
                 row, slot, tokens = self._spread_ends(canvas, row, slot, tokens)
@@ -162,7 +164,7 @@ class Loop:
 
     def _reveal(self, view: View, step: Step, rows: Ints) -> tuple[Ints, Ints, Ints]:
         """Run the pass, flag the dead ends, and give the other rows' (row, slot, token) triples."""
-        where = self._checked(view, step)
+        where = step.reveal
         row, slot = np.divmod(np.flatnonzero(where), where.shape[1])
         busy = np.bincount(row, minlength=len(rows)) > 0
         looked = "prediction" in vars(view)
@@ -187,7 +189,7 @@ class Loop:
         prediction = self.denoiser(canvas, (canvas == self.denoiser.mask_id).mean(axis=1) if t is None else t)
         return self.guard.restrict(prediction, canvas) if self.guard else prediction
 
-    def _checked(self, view: View, step: Step) -> Bools:
+    def _checked(self, view: View, step: Step) -> Step:
         if view.steps is not None and view.step > view.steps + 1:
             raise self._fault(f"left slots masked after its {view.steps} steps and one more")
         if not isinstance(step, Step):
@@ -197,7 +199,10 @@ class Loop:
             raise self._fault(
                 f"must reveal by booleans of shape {view.masked.shape}, not {reveal.dtype} of {reveal.shape}"
             )
-        return reveal & view.masked
+        if any(value is not None and np.shape(value) != reveal.shape[:1] for value in (step.number, step.t)):
+            raise self._fault("must give a step's `number` and `t` as arrays with one entry for each row")
+        # A schedule's time starts anew in each block, which a denoiser would take for a blank canvas.
+        return Step(reveal=reveal & view.masked, number=step.number, t=None if self.decoder.block else step.t)
 
     def _fault(self, problem: str) -> InputError:
         return InputError(f"the decoder {type(self.decoder).__name__} {problem}")

@@ -4,7 +4,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -38,9 +38,13 @@ def load_plugin(name: str) -> type[Decoder]:
 
 @contextmanager
 def explain_errors_in(file: Path | None) -> Iterator[None]:
-    """Turn an error that passed through a user's file into a message that names the line."""
+    """Turn an error that passed through a user's file into a message that names the line.
+
+    What the file prints goes to standard error, so that it spoils no --json.
+    """
     try:
-        yield
+        with redirect_stdout(sys.stderr) if file else nullcontext():
+            yield
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         if isinstance(error, SyntaxError) and error.filename == str(file):

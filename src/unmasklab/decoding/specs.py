@@ -1,6 +1,7 @@
 """Decoder specs: `name` or `name:key=value,key=value`. The name may be `file.py:Class`."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from unmasklab.decoding.adaptive import Autoregressive, Bisect, EntropyBounded, Threshold
@@ -9,6 +10,7 @@ from unmasklab.decoding.plugins import explain_errors_in, load_plugin, plugin_fi
 from unmasklab.decoding.schedules import Gaussian, Uniform
 from unmasklab.decoding.top_k import Confidence, Entropy, Halton, Llada, Margin, Random
 from unmasklab.errors import InputError, match_name
+from unmasklab.files import digest, read_text
 from unmasklab.protocols import Decoder
 
 BUILT_IN: dict[str, type[Decoder]] = {
@@ -77,3 +79,15 @@ def _spell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def decoder_file(spec: str) -> Path | None:
+    """The file of a user's decoder."""
+    return plugin_file(split_spec(spec)[0])
+
+
+def spec_fingerprint(spec: str) -> str | None:
+    """Of the user's decoder or the plan behind a spec, if there is one."""
+    name, options = split_spec(spec)
+    file = Path(options["file"]) if name == "plan" else plugin_file(name)
+    return digest(read_text(file, None).encode()) if file else None

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from unmasklab.decoding.plugins import explain_errors_in, plugin_file
-from unmasklab.decoding.specs import load_decoder, split_spec, standard_spec
+from unmasklab.decoding.plugins import explain_errors_in
+from unmasklab.decoding.specs import decoder_file, load_decoder, spec_fingerprint, split_spec, standard_spec
 from unmasklab.decoding.stages import stages
 from unmasklab.errors import InputError
-from unmasklab.files import digest, read_bytes, read_text
+from unmasklab.files import digest, read_bytes
 from unmasklab.grammars.loading import load_grammar
 from unmasklab.networks import load_checkpoint
 from unmasklab.oracle.oracle import Oracle
@@ -40,7 +40,7 @@ class Cell:
         draws = Draws(samples=self.samples, seed=self.seed)
         oracle = self.oracle()
         draws.check_fits(len(oracle.blank))
-        with explain_errors_in(self.decoder_file):
+        with explain_errors_in(decoder_file(self.decoder)):
             list(stages(self.load_denoiser(), decoder, oracle.blank[None]))
         return Cell(
             grammar=oracle.grammar.name,
@@ -84,17 +84,11 @@ class Cell:
         """Whether tokens are drawn from the denoiser's rows as they are, which the errors in nats assume."""
         return (self.sampler, self.temperature, self.top_p) == ("categorical", 1, 1)
 
-    @property
-    def decoder_file(self) -> Path | None:
-        return plugin_file(split_spec(self.decoder)[0])
-
     def inputs(self) -> str | None:
         """A fingerprint of the files behind this cell, if there are any."""
-        name, options = split_spec(self.decoder)
-        file = Path(options["file"]) if name == "plan" else self.decoder_file
         parts = [
             load_grammar(self.grammar).fingerprint,
-            file and digest(read_text(file, None).encode()),
+            spec_fingerprint(self.decoder),
             self.checkpoint and digest(read_bytes(self.checkpoint)),
         ]
         return "".join(map(str, filter(None, parts))) or None

@@ -11,12 +11,21 @@ TESTS = ("base", "plus")
 #: Two decoders count as equally dear where one takes at most this many times the other's passes.
 EQUAL_PASSES = 1.25
 
+#: What all rows of a table share.
+CONDITIONS: dict[str, type] = {
+    "benchmark": str,
+    "model": str,
+    "max_new_tokens": int,
+    "temperature": float,
+    "top_p": float,
+    "seed": int,
+}
 _VARIANT: dict[str, type] = {"decoder": str, "steps": int, "sampler": str, "nfe": float}
 _RATES: dict[str, type] = {tests + end: float for tests in TESTS for end in ("", "_low", "_high")}
 
 
 def _format(name: str, columns: dict[str, type]) -> CsvFormat:
-    columns = {"benchmark": str, "model": str, **columns, "format_version": int}
+    columns = {**CONDITIONS, **columns, "format_version": int}
     never_empty = columns.keys() - {"steps", "other_steps"}
     return CsvFormat(name=name, version=FORMAT_VERSION, columns=columns, never_empty=never_empty)
 

@@ -30,7 +30,7 @@ class CsvFormat:
         table = pl.DataFrame(list(rows), schema=self.columns)
         write_atomically(path, table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1")).write_csv().encode())
 
-    def read(self, path: Path) -> list[Row]:
+    def read(self, path: Path, *, to_rewrite: bool = False) -> list[Row]:
         text = read_text(path, most_bytes=None).strip()
         header = text.partition("\n")[0]
         separator = max(",;\t", key=header.count)
@@ -46,6 +46,8 @@ class CsvFormat:
                 check_version(path, version, self.version)
         if missing := [column for column in self.columns if column not in raw.columns]:
             raise InputError(f"{path} is not a {self.name} table: its first line lacks {', '.join(missing[:5])}")
+        if to_rewrite and (added := [column for column in raw.columns if column not in (*self.columns, "_line")]):
+            raise InputError(f"{path} has the added column {added[0]!r}, which this run would lose; move it to a copy")
         return pl.DataFrame([self._typed(path, raw, column, separator) for column in self.columns]).to_dicts()
 
     def _typed(self, path: Path, raw: pl.DataFrame, column: str, separator: str) -> pl.Series:
@@ -65,6 +67,10 @@ class CsvFormat:
         wrong = values.is_null() & (text.is_not_null() | (column in self.never_empty))
         if wrong.any():
             line, value = raw.filter(wrong).select("_line", column).row(0)
-            problem = "is empty; is the file cut short?" if value is None else f"is {value!r}, not {_NOUNS[kind]}"
+            problem = (
+                "is empty; is the file cut short? Then delete that line"
+                if value is None
+                else f"is {value!r}, not {_NOUNS[kind]}"
+            )
             raise InputError(f"{path}, line {line}: {column} {problem}")
         return values

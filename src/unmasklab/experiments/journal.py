@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unmasklab.errors import InputError
+from unmasklab.files import write_atomically
 
 Record = dict[str, Any]
 
@@ -39,11 +40,18 @@ class Journal:
     def append(self, records: Iterable[Record]) -> None:
         try:
             with self.path.open("ab") as file:
-                file.write("".join(json.dumps(record) + "\n" for record in records).encode())
+                file.write(_lines(records))
         except OSError as error:
             raise OSError(
                 f"cannot write {self.path}: {error.strerror}; finished work is kept, so mend that and run again"
             ) from None
 
+    def replace(self, records: Iterable[Record]) -> None:
+        write_atomically(self.path, _lines(records))
+
     def _content(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
+
+
+def _lines(records: Iterable[Record]) -> bytes:
+    return "".join(json.dumps(record) + "\n" for record in records).encode()

@@ -7,6 +7,7 @@ from unmasklab.arrays import Ints
 from unmasklab.decoding.loop import Progress, decode
 from unmasklab.decoding.plugins import explain_errors_in
 from unmasklab.decoding.run import Run
+from unmasklab.decoding.specs import decoder_file
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.table import COLUMNS, ERRORS, FORMAT_VERSION, Row
 from unmasklab.metrics.accuracy import Verdicts, judge
@@ -27,7 +28,7 @@ class Outcome:
 
 
 def decode_cell(cell: Cell, denoiser: Denoiser, canvas: Ints | None = None, progress: Progress | None = None) -> Run:
-    with explain_errors_in(cell.decoder_file):
+    with explain_errors_in(decoder_file(cell.decoder)):
         return decode(
             denoiser,
             cell.load_decoder(),
@@ -45,7 +46,7 @@ def decode_cell(cell: Cell, denoiser: Denoiser, canvas: Ints | None = None, prog
 def split_cell(cell: Cell, denoiser: Denoiser, progress: Progress | None = None) -> ErrorSplit | None:
     """None where the errors are not defined."""
     if cell.samples_plainly:
-        with explain_errors_in(cell.decoder_file), suppress(LooksAtDraws):
+        with explain_errors_in(decoder_file(cell.decoder)), suppress(LooksAtDraws):
             return split_error(
                 cell.oracle(),
                 cell.load_decoder(),

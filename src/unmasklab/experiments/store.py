@@ -18,7 +18,7 @@ class Store:
 
     def __init__(self, folder: Path, cells: Sequence[Cell]) -> None:
         self._table, self._journal, self._cells = folder / RESULTS_FILE, Journal(folder / JOURNAL_FILE), cells
-        stored = read_results(self._table) if self._table.exists() else []
+        stored = read_results(self._table, to_rewrite=True) if self._table.exists() else []
         self.rows = {cell_of(row): row for row in stored + self._read_journal()}
         wanted = set(cells)
         if foreign := [cell for cell in self.rows if cell not in wanted]:

@@ -71,9 +71,9 @@ def write_results(path: Path, rows: Iterable[Row]) -> None:
     _FORMAT.write(path, rows)
 
 
-def read_results(path: Path) -> list[Row]:
+def read_results(path: Path, *, to_rewrite: bool = False) -> list[Row]:
     """The rows of a results file, also as a spreadsheet saves it again."""
-    rows = _FORMAT.read(path)
+    rows = _FORMAT.read(path, to_rewrite=to_rewrite)
     for number, row in enumerate(rows, start=1):
         try:
             _check(row)

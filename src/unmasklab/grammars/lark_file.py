@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lark import Lark, Tree
-from lark.exceptions import LarkError, VisitError
+from lark.exceptions import VisitError
 from lark.load_grammar import load_grammar
 
 from unmasklab.errors import InputError
@@ -65,8 +65,12 @@ def _parse(path: Path, texts: dict[Path, str]) -> Lark:
         return Lark(grammar, parser="earley", lexer="dynamic_complete")
     except VisitError as error:
         raise InputError(f"{path}: {error.orig_exc}") from None
-    except (LarkError, OSError, RecursionError, AssertionError) as error:
-        raise InputError(f"{path}: {str(error).strip()}") from None
+    except InputError:
+        raise
+    # Beside its own errors, Lark passes on those of whichever regex package is installed.
+    except Exception as error:
+        place = f" in the pattern {error.pattern}" if hasattr(error, "pattern") else ""
+        raise InputError(f"{path}: {str(error).strip()}{place}") from None
 
 
 def _alternatives(tree: Any) -> int:

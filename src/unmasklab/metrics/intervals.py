@@ -6,7 +6,7 @@ from statistics import NormalDist
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
-def wilson(successes: int, trials: int) -> tuple[float, float]:
+def wilson(successes: float, trials: int) -> tuple[float, float]:
     """The 95% Wilson score interval."""
     centre = (successes + Z_95**2 / 2) / (trials + Z_95**2)
     half = Z_95 * sqrt(successes * (trials - successes) / trials + Z_95**2 / 4) / (trials + Z_95**2)

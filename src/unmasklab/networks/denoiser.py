@@ -8,8 +8,8 @@ from unmasklab.arrays import Floats, Ints
 from unmasklab.canvases import check_canvas
 from unmasklab.errors import InputError
 from unmasklab.grammars.vocabulary import MASK
+from unmasklab.limits import MAX_NETWORK_LENGTH
 from unmasklab.networks.devices import thread_count
-from unmasklab.networks.limits import MAX_NETWORK_LENGTH
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.protocols import Denoiser

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from unmasklab.networks.limits import MAX_PARAMETERS
+from unmasklab.limits import MAX_PARAMETERS
 from unmasklab.settings import Settings, one_of
 
 CAUSAL = ("autoregressive", "RE")

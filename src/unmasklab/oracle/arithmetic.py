@@ -10,6 +10,7 @@ slot or span would not do: the one state that a canvas leaves alive can be 2â»Â
 """
 
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -27,11 +28,20 @@ CACHE_LINE = 8
 PLAIN, WIDE, BEST = (WIDTH,), (2, WIDTH), (1, 1, WIDTH)
 
 
-def workspace(nodes: int, system: tuple[int, ...] = PLAIN) -> Floats:
-    """Room for the nodes of WIDTH canvases, aligned so that no load straddles two cache lines."""
+# Memory that is new to the process costs more to touch than a pass over it, so each thread keeps its own.
+_rooms = threading.local()
+
+
+def workspace(use: str, nodes: int, system: tuple[int, ...] = PLAIN) -> Floats:
+    """Room for the nodes of WIDTH canvases, until the next call for the same `use`.
+
+    It is aligned so that no load straddles two cache lines.
+    """
     shape = (nodes, *system)
     size = math.prod(shape)
-    memory = np.empty(size + CACHE_LINE)
+    if len(getattr(_rooms, use, ())) < size + CACHE_LINE:
+        setattr(_rooms, use, np.empty(size + CACHE_LINE))
+    memory = getattr(_rooms, use)
     skip = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
     return memory[skip : skip + size].reshape(shape)
 

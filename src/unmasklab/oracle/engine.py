@@ -61,7 +61,7 @@ class Engine:
 
     def marginals(self, canvas: Ints, tilt: Tilt | None = None) -> tuple[Floats, Floats]:
         out = np.empty((len(canvas), len(self.weights)))
-        log_total = self._run(kernels.marginals, canvas, tilt, workspace(len(self.weights)), out)
+        log_total = self._run(kernels.marginals, canvas, tilt, workspace("scratch", len(self.weights)), out)
         if self._underflowed(log_total, tilt):
             return self._widened().marginals(canvas, tilt)
         return out.reshape(*canvas.shape, self.circuit.vocab), log_total
@@ -69,7 +69,7 @@ class Engine:
     def marginals_at(self, canvas: Ints, where: Bools) -> tuple[Floats, Floats]:
         places = np.flatnonzero(where)
         out = np.empty((len(places), self.circuit.vocab))
-        return out, self._run(kernels.marginals_at, canvas, None, workspace(len(self.weights)), places, out)
+        return out, self._run(kernels.marginals_at, canvas, None, workspace("scratch", len(self.weights)), places, out)
 
     def sample(
         self, canvas: Ints, rng: np.random.Generator, tilt: Tilt | None = None, *, over_marginals: bool = False
@@ -90,7 +90,7 @@ class Engine:
 
     def _walk(self, kernel: Callable[..., None], canvas: Ints, tilt: Tilt | None, seeds: object) -> tuple[Ints, Floats]:
         completed = canvas.copy()
-        return completed, self._run(kernel, completed, tilt, workspace(self.circuit.root + 1), seeds)
+        return completed, self._run(kernel, completed, tilt, workspace("scratch", self.circuit.root + 1), seeds)
 
     def _underflowed(self, log_total: Floats, tilt: Tilt | None) -> bool:
         """A string that underflows loses under 2⁻¹⁰²², so a total far above that times their number is exact."""
@@ -102,7 +102,7 @@ class Engine:
         return replace(self, system=WIDE)
 
     def _run(self, kernel: Callable[..., None], canvas: Ints, tilt: Tilt | None, *arguments: object) -> Floats:
-        totals, work = np.empty((len(canvas), 2)), workspace(self.circuit.leaf_derivatives, self.system)
+        totals, work = np.empty((len(canvas), 2)), workspace("nodes", self.circuit.leaf_derivatives, self.system)
         kernel(self.circuit, work, self._leaves(len(canvas), tilt), canvas, totals, *arguments)
         with np.errstate(divide="ignore"):
             return np.log(totals[:, 0]) + totals[:, 1] * np.log(2)

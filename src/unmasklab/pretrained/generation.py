@@ -1,6 +1,6 @@
 """Text from a pretrained model, by any decoder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, overload
@@ -9,11 +9,10 @@ from pydantic import Field
 
 from unmasklab.arrays import Ints
 from unmasklab.decoding.loop import Loop, Progress
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, explain_memory
 from unmasklab.pretrained import prompts as layouts
 from unmasklab.pretrained.constraints.constraint import JsonSchema, load_constraint
-from unmasklab.pretrained.memory import explain_memory
-from unmasklab.protocols import Decoder, Denoiser, Sampler
+from unmasklab.protocols import Decoder, Sampler
 from unmasklab.settings import Draws, Settings
 
 if TYPE_CHECKING:
@@ -67,17 +66,22 @@ def generate(  # type: ignore[misc]
     The new text matches `regex` as a whole, or is JSON that fits `json_schema`: a dict, a file or a pydantic model.
     After each step, `progress` is told how many slots it revealed, and `watch` gets the texts so far.
     """
-    if not isinstance(model, Denoiser) or not isinstance(decoder, Decoder):
+    if not hasattr(model, "codec") or not isinstance(decoder, Decoder):
         raise InputError("generate needs a model from load_model and a decoder from load_decoder")
-    texts = [prompt] if isinstance(prompt, str) else list(prompt)
-    if not all(isinstance(text, str) for text in texts):
-        raise InputError("a prompt must be a string")
+    texts = list(prompt) if isinstance(prompt, Iterable) and not isinstance(prompt, str) else [prompt]
+    if not all(isinstance(text, str) for text in texts) or not isinstance(gap, str | None):
+        raise InputError("a prompt must be a string, and so must a gap's marker")
     sizes = Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
     sampling, draws = Sampler(name=sampler, temperature=temperature, top_p=top_p), Draws(samples=len(texts), seed=seed)
     constrained = regex is not None or json_schema is not None
     if constrained and gap is not None:
         raise InputError("a regex or schema holds one span of new text; leave --gap out, or the constraint")
-    prompts = [_lay_out(model, text, sizes.max_new_tokens, chat, gap) for text in texts]
+    prompts = []
+    for number, text in enumerate(texts, start=1):
+        try:
+            prompts.append(_lay_out(model, text, sizes.max_new_tokens, chat, gap))
+        except InputError as error:
+            raise InputError(f"prompt {number}: {error}" if len(texts) > 1 else str(error)) from None
     if not prompts:
         return []
     draws.check_fits(max(len(laid.tokens) for laid in prompts))

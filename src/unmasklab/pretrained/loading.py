@@ -14,9 +14,9 @@ import transformers
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, explain_memory
+from unmasklab.networks.devices import choose_device
 from unmasklab.pretrained.families import FAMILIES, MASKED_LM, Family
-from unmasklab.pretrained.memory import explain_memory
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.text import Codec
 
@@ -25,7 +25,7 @@ IS_VERSION_5 = not VERSION.startswith("4.")
 
 
 def load(name: str, device: str, dtype: str, trust_remote_code: bool) -> PretrainedModel:
-    place = _choose_device(device)
+    place = choose_device(device)
     with _quietly():
         stated = _read_config(name)
         family = _family_of(name, stated, trust_remote_code)
@@ -35,15 +35,6 @@ def load(name: str, device: str, dtype: str, trust_remote_code: bool) -> Pretrai
             codec = _codec(name, stated, config, tokenizer, family)
             network = _network(name, stated, config, family, _choose_dtype(dtype, place), trust_remote_code).to(place)
     return PretrainedModel(name, network, codec, family)
-
-
-def _choose_device(device: str) -> torch.device:
-    if device.lower() == "auto":
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=device.lower()).cpu().to(device.lower()).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"cannot use the device {device!r}: {_first_line(error)}; try --device cpu") from None
 
 
 def _choose_dtype(dtype: str, device: torch.device) -> torch.dtype:

@@ -19,10 +19,6 @@ class LogitsPrediction(Prediction):
     def __init__(self, logits: Tensor, masked: Bools, mask_id: int) -> None:
         self.logits, self.masked, self.mask_id = logits, masked, mask_id
 
-    def log_probabilities(self, where: Bools) -> Tensor:
-        """The float32 rows at the true entries of `where`, which must be masked: (n, vocab), on the device."""
-        return torch.cat([piece.log_softmax(dim=1) for piece in self._pieces(where)])
-
     def entropy(self) -> Floats:
         def of(piece: Tensor) -> Tensor:
             # The floor makes a banned token's term 0 in place of NaN.

@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unmasklab.errors import InputError
+from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.code_scores import (
     DIFFERENCES,
     DIFFERENCES_FILE,
@@ -41,7 +42,7 @@ TEMPLATES = Environment(
 def write_report(sources: Sequence[Path], folder: Path, workers: int | None = None) -> Path:
     """Draw the results in `sources`, which are folders or tables, into `folder`. Returns the page."""
     results, code_scores = _find_tables(sources)
-    rows = list({cell_of(row): row for table in results for row in read_results(table)}.values())
+    rows = _merge([row for table in results for row in read_results(table)])
     if results and not rows:
         raise InputError(f"{', '.join(map(str, results))} holds no results; run a sweep first")
     figures = folder / "figures"
@@ -52,6 +53,18 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
     )
     write_atomically(folder / "report.html", page.encode())
     return folder / "report.html"
+
+
+def _merge(rows: Sequence[Row]) -> list[Row]:
+    """Each cell once."""
+    merged: dict[Cell, Row] = {}
+    for row in rows:
+        if merged.setdefault(cell_of(row), row)["inputs"] != row["inputs"]:
+            raise InputError(
+                f"the cell ({cell_of(row)}) was measured with two versions of its files; "
+                "report them apart, or give each version a file name of its own"
+            )
+    return list(merged.values())
 
 
 def _find_tables(sources: Sequence[Path]) -> tuple[list[Path], list[Path]]:

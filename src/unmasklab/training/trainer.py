@@ -10,13 +10,13 @@ import numpy as np
 import torch
 import yaml
 
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, explain_memory
 from unmasklab.experiments.table import Row
 from unmasklab.files import locked_folder, write_atomically
+from unmasklab.limits import MAX_ACTIVATIONS
 from unmasklab.networks.checkpoint import Checkpoint, Header, read_checkpoint
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.devices import choose_device
-from unmasklab.networks.limits import MAX_ACTIVATIONS
 from unmasklab.networks.transformer import Transformer
 from unmasklab.progress import progress_bar
 from unmasklab.report.learning import LOGGED, learning_curves
@@ -35,7 +35,7 @@ VALIDATION_BATCHES = 16
 def train(config: Config, outputs: Path, announce: Callable[[Row], object]) -> list[Row]:
     """Train, from the last checkpoint if there is one. Gives a row for each evaluation, and announces new ones."""
     trainer = Trainer(config, outputs)
-    with locked_folder(trainer.folder):
+    with locked_folder(trainer.folder), explain_memory("lower data.batch_size, under another paths.experiment_name"):
         trainer.resume()
         trainer.run(announce)
     return trainer.history

@@ -9,16 +9,15 @@ import numpy as np
 
 from unmasklab.decoding.loop import Loop
 from unmasklab.decoding.plugins import explain_errors_in
-from unmasklab.decoding.specs import load_decoder
+from unmasklab.decoding.specs import decoder_file, load_decoder, spec_fingerprint
 from unmasklab.decoding.stages import stages
-from unmasklab.errors import InputError
+from unmasklab.errors import InputError, explain_memory
 from unmasklab.files import digest, locked_folder, reading_from
 from unmasklab.pretrained.code_eval.benchmarks import BENCHMARKS
 from unmasklab.pretrained.code_eval.store import Conditions, Manifest, Sample, SampleStore
 from unmasklab.pretrained.code_eval.tasks import Task
 from unmasklab.pretrained.code_eval.variants import Variant
 from unmasklab.pretrained.generation import LOWER_SIZES
-from unmasklab.pretrained.memory import explain_memory
 from unmasklab.pretrained.prompts import Prompt, stack
 from unmasklab.progress import progress_bar
 from unmasklab.protocols import Decoder, Sampler
@@ -40,12 +39,12 @@ def write_samples(
 ) -> tuple[int, int]:
     """Write the samples that `folder` lacks. Gives how many it holds, and how many of them are new."""
     with locked_folder(folder), reading_from({}):
-        inputs = [(variant, variant.inputs()) for variant in variants]
+        inputs = [(variant, spec_fingerprint(variant.decoder)) for variant in variants]
         decoders = {variant: load_decoder(variant.decoder, variant.steps) for variant in variants}
         store, model = SampleStore(folder), load()
         prompts = {task["task_id"]: _pose(model, conditions, task) for task in tasks}
         for variant, decoder in decoders.items():
-            with explain_errors_in(variant.decoder_file):
+            with explain_errors_in(decoder_file(variant.decoder)):
                 for prompt in prompts.values():
                     list(stages(model, decoder, stack([prompt])))
         posed = {task_id: digest(repr(prompt.tokens).encode()) for task_id, prompt in prompts.items()}
@@ -84,7 +83,7 @@ def _solve(
     """One task's samples. They share passes with no other task, so they do not depend on where a run resumed."""
     sampler = Sampler(name=variant.sampler, temperature=conditions.temperature, top_p=conditions.top_p)
     canvas = stack([prompt] * conditions.samples_of(variant))
-    with explain_errors_in(variant.decoder_file), explain_memory(f"finished tasks are kept; {LOWER_SIZES}"):
+    with explain_errors_in(decoder_file(variant.decoder)), explain_memory(f"finished tasks are kept; {LOWER_SIZES}"):
         run = Loop(model, decoder, sampler, canvas, _seed(conditions, task, DECODING)).run(batch_size=batch_size)
     program = BENCHMARKS[conditions.benchmark].program
     return [Sample(program(task, prompt.read(row)), int(nfe)) for row, nfe in zip(run.tokens, run.nfe, strict=True)]

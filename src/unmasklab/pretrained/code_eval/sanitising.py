@@ -25,10 +25,18 @@ def sanitise(program: str, entry_point: str) -> str:
     try:
         whole = program if parses(program) else code_extract(program)
         kept = sanitize(whole, entry_point)
-        needed = {entry_point} | {node.id for node in ast.walk(ast.parse(kept)) if isinstance(node, ast.Name)}
-        return whole if needed & (_defined(whole) - _defined(kept)) else kept
     except UNPARSABLE:
         return program
+    try:
+        needed = {entry_point, *_globals_read(symtable.symtable(kept, "solution", "exec"))}
+        return whole if needed & (_defined(whole) - _defined(kept)) else kept
+    except UNPARSABLE:
+        return kept
+
+
+def _globals_read(scope: symtable.SymbolTable) -> set[str]:
+    own = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global() and symbol.is_referenced()}
+    return own.union(*map(_globals_read, scope.get_children()))
 
 
 def _defined(program: str) -> set[str]:

@@ -12,7 +12,15 @@ from evalplus.eval import FAIL, PASS, TIMEOUT, estimate_pass_at_k
 
 from unmasklab.arrays import Floats
 from unmasklab.errors import InputError
-from unmasklab.experiments.code_scores import DIFFERENCES, DIFFERENCES_FILE, FORMAT_VERSION, SCORES, SCORES_FILE, TESTS
+from unmasklab.experiments.code_scores import (
+    CONDITIONS,
+    DIFFERENCES,
+    DIFFERENCES_FILE,
+    FORMAT_VERSION,
+    SCORES,
+    SCORES_FILE,
+    TESTS,
+)
 from unmasklab.experiments.csv_format import Row
 from unmasklab.experiments.workers import map_unordered, worker_count
 from unmasklab.files import locked_folder
@@ -54,8 +62,7 @@ def score(folder: Path, time_limit: float = 1.0, workers: int | None = None) -> 
         store = SampleStore(folder)
         manifest = store.finished()
         outcomes = _outcomes(store, manifest, time_limit, workers)
-        conditions = manifest.conditions
-        shared = {"benchmark": conditions.benchmark, "model": conditions.model, "format_version": FORMAT_VERSION}
+        shared = manifest.conditions.model_dump(include=set(CONDITIONS)) | {"format_version": FORMAT_VERSION}
         scores = [shared | row for outcome in outcomes for row in _scores(outcome)]
         differences = [shared | row for row in _differences(outcomes)]
         DIFFERENCES.write(folder / DIFFERENCES_FILE, differences)

@@ -9,14 +9,15 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unmasklab.errors import InputError, check_version
-from unmasklab.experiments.journal import Journal
+from unmasklab.experiments.journal import Journal, Record
 from unmasklab.files import read_text, write_atomically
+from unmasklab.limits import MAX_TASK_SAMPLES
 from unmasklab.pretrained.code_eval.benchmarks import BENCHMARKS
 from unmasklab.pretrained.code_eval.variants import Variant
 from unmasklab.settings import Settings, one_of
 
 FORMAT_VERSION = 1
-RUN_FILE, SAMPLES_FILE = "run.json", "samples.jsonl"
+RUN_FILE, SAMPLES_FILE, ASIDE_FILE = "run.json", "samples.jsonl", "set_aside.jsonl"
 
 #: A variant, a task's id and a sample's number.
 Key = tuple[Variant, str, int]
@@ -28,7 +29,7 @@ class Conditions(Settings):
     benchmark: Annotated[str, one_of("benchmark", *BENCHMARKS)]
     model: str
     max_new_tokens: int = Field(ge=1)
-    num_samples: int = Field(ge=1, le=10_000)
+    num_samples: int = Field(ge=1, le=MAX_TASK_SAMPLES)
     temperature: float = Field(gt=0)
     top_p: float = Field(gt=0, le=1)
     seed: int = Field(ge=0, lt=2**63)
@@ -87,18 +88,20 @@ class SampleStore:
 
     def begin(self, manifest: Manifest) -> None:
         """Take up a run. It may ask for more than the folder holds, but must have written the same."""
+        abandoned = self._abandoned(self._stored(), manifest) if self.samples else {}
+        self.samples = {key: sample for key, sample in self.samples.items() if key not in abandoned}
         if self.samples and (clash := self._clash(self._stored(), manifest)):
             raise InputError(f"{self.folder} holds samples of a different run: {clash}; choose another folder")
         self._journal.drop_cut_line()
+        if abandoned:
+            Journal(self.folder / ASIDE_FILE).append(_records(abandoned))
+            self._journal.replace(_records(self.samples))
         write_atomically(self.folder / RUN_FILE, manifest.model_dump_json(indent=1).encode() + b"\n")
         self._manifest = manifest
 
     def add(self, samples: dict[Key, Sample]) -> None:
         new = {key: sample for key, sample in samples.items() if key not in self.samples}
-        self._journal.append(
-            _Line(task_id=task_id, sample=number, **asdict(variant), **asdict(sample)).model_dump()
-            for (variant, task_id, number), sample in new.items()
-        )
+        self._journal.append(_records(new))
         self.samples |= new
 
     def finished(self) -> Manifest:
@@ -118,9 +121,16 @@ class SampleStore:
             raise InputError(f"{self.folder} has no {RUN_FILE}; give a folder that `code-eval run` wrote, or a new one")
         return self._manifest
 
+    def _abandoned(self, stored: Manifest, asked: Manifest) -> dict[Key, Sample]:
+        """The samples of users' decoders that did not finish, and that have since been edited or left out."""
+        unfinished = {key[0] for key in stored.wanted() if key not in self.samples}
+        gone = {variant for variant, file in set(stored.variants) - set(asked.variants) if file}
+        return {key: sample for key, sample in self.samples.items() if key[0] in unfinished & gone}
+
     def _clash(self, stored: Manifest, asked: Manifest) -> str | None:
         for (name, before), (_, now) in zip(stored.conditions, asked.conditions, strict=True):
-            if before != now:
+            # A model has many names, but one fingerprint.
+            if before != now and name != "model":
                 return f"its --{name.replace('_', '-')} was {before}, not {now}"
         if stored.weights != asked.weights:
             return "the model's weights or dtype have changed"
@@ -147,3 +157,8 @@ class SampleStore:
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
             raise InputError(f"{path} is damaged at {place}; restore it, or choose another folder") from None
+
+
+def _records(samples: dict[Key, Sample]) -> Iterator[Record]:
+    for (variant, task_id, number), sample in samples.items():
+        yield _Line(task_id=task_id, sample=number, **asdict(variant), **asdict(sample)).model_dump()

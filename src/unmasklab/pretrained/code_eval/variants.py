@@ -3,11 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
-from unmasklab.decoding.plugins import plugin_file
 from unmasklab.decoding.specs import load_decoder, split_spec, standard_spec
-from unmasklab.files import digest, read_text
 from unmasklab.protocols import Sampler
 
 
@@ -16,16 +13,6 @@ class Variant:
     decoder: str
     steps: int | None
     sampler: str
-
-    @property
-    def decoder_file(self) -> Path | None:
-        return plugin_file(split_spec(self.decoder)[0])
-
-    def inputs(self) -> str | None:
-        """A fingerprint of the user's decoder or plan, if there is one."""
-        name, options = split_spec(self.decoder)
-        file = Path(options["file"]) if name == "plan" else self.decoder_file
-        return digest(read_text(file, None).encode()) if file else None
 
     def __str__(self) -> str:
         return f"{self.decoder}{'' if self.steps is None else f', T = {self.steps}'}, {self.sampler}"

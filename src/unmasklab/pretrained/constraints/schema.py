@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -104,6 +105,7 @@ class SchemaReader:
         self.literals: list[str] = []
         # None while a schema is being read, which is how recursion shows.
         self._read: dict[str, Schema | None] = {}
+        self._draft = str(document.get("$schema", "")) if isinstance(document, dict) else ""
         self.root = self._schema(document, "#", (document, "#"))
 
     def _schema(self, source: Any, where: str, base: tuple[Any, str]) -> Schema:
@@ -128,6 +130,10 @@ class SchemaReader:
             if keyword in ANNOTATIONS or (keyword == "uniqueItems" and value is False):
                 continue
             _check(keyword, value, where)
+            if keyword == "prefixItems" and re.search("draft-0|2019-09", self._draft):
+                raise InputError(
+                    f"the keyword 'prefixItems' at {where} is not in the draft that $schema names; drop one"
+                )
             if keyword in ("anyOf", "allOf", "prefixItems"):
                 value = tuple(inner(part, keyword, index) for index, part in enumerate(value))
             match keyword:

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from unmasklab.arrays import Floats, Ints
 from unmasklab.grammars.automaton import StateTable
 from unmasklab.grammars.vocabulary import EOS, MASK, PAD
-from unmasklab.limits import MAX_EDGES, MAX_TOKEN_MOVES
+from unmasklab.limits import MAX_SLOT_EDGES, MAX_TOKEN_MOVES
 from unmasklab.oracle.trellis import Arcs
 from unmasklab.pretrained.constraints.characters import TooLarge
 
@@ -72,8 +72,8 @@ class TokenAutomaton:
             moves += len(tokens)
             if moves > MAX_TOKEN_MOVES:
                 raise TooLarge(limit=f"{MAX_TOKEN_MOVES:,} pairs of a state and a token that may follow it")
-            if len(arcs) > MAX_EDGES // 8:
-                raise TooLarge(limit=f"{MAX_EDGES // 8:,} edges a slot")
+            if len(arcs) > MAX_SLOT_EDGES:
+                raise TooLarge(limit=f"{MAX_SLOT_EDGES:,} edges a slot")
         sources, leaves, ends = np.array(arcs, np.int64).reshape(-1, 3).T.copy()
         reserved = [np.array({EOS: end_ids, PAD: range(vocab)}.get(leaf, ()), np.int32) for leaf in range(FIRST_SET)]
         classes, members = _partition(reserved + [np.frombuffer(tokens, np.int32) for tokens in sets], vocab)
