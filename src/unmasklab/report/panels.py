@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from math import ceil, log2
+from textwrap import fill
 from typing import Any
 
 from unmasklab.decoding.specs import split_spec
@@ -49,7 +50,7 @@ class Panel:
         name = self.setting.grammar
         if len(name) > LONGEST_TITLE:
             name = f"{name[: LONGEST_TITLE // 2]}…{name[-LONGEST_TITLE // 2 :]}"
-        return f"{self.label or ''} {name}".strip() + f"\n{self.conditions}"
+        return f"{self.label or ''} {name}".strip() + "\n" + fill(self.conditions, LONGEST_TITLE)
 
     @property
     def conditions(self) -> str:
