@@ -1,9 +1,13 @@
 import re
+from itertools import product
 
 import pytest
 
 from unmasklab.cli import main
+from unmasklab.experiments.cell import Cell
+from unmasklab.experiments.study import LENGTHS
 from unmasklab.experiments.table import read_results, write_results
+from unmasklab.grammars.library import BY_LABEL
 from unmasklab.report.claims import CLAIMS
 from unmasklab.report.evidence import study_panels
 from unmasklab.report.figures import KINDS
@@ -73,3 +77,15 @@ def test_a_report_needs_only_the_table_and_keeps_text_as_text(cli, rows, tmp_pat
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
     assert "claims</h2>" not in page
+
+
+def test_a_sweep_that_stops_at_small_budgets_gets_no_verdicts_on_the_study():
+    def panels(steps):
+        cells = product(LENGTHS.items(), ["uniform", "gaussian:sigma=2"], ["categorical", "greedy"])
+        return arrange(
+            vars(Cell(grammar=BY_LABEL[label].name, length=length, decoder=spec, steps=steps, sampler=sampler))
+            for (label, length), spec, sampler in cells
+        )
+
+    assert study_panels(panels(64)) is None
+    assert list(study_panels(panels(512))) == list(LENGTHS)

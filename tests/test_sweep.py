@@ -156,6 +156,12 @@ def table(sweep, tmp_path):
     return tmp_path / "table" / "results.csv"
 
 
+def test_a_table_with_spare_spaces_and_other_letter_case(table):
+    rows = read_results(table)
+    table.write_text(table.read_text().replace(",", ", ").replace("\n", "\n  \n", 1).replace("aNbN", "ANBN"))
+    assert read_results(table) == rows
+
+
 def test_a_users_own_column_is_never_dropped(table, refusal, config):
     table.write_text("".join(f"note,{line}\n" for line in table.read_text().splitlines()))
     assert len(read_results(table)) == 20

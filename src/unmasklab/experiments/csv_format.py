@@ -39,7 +39,7 @@ class CsvFormat:
             raw = raw.rename(lambda name: name.strip().lower())
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{path} is not a readable CSV file: {str(error).splitlines()[0]}") from None
-        raw = raw.with_columns(pl.all().replace("", None)).with_row_index("_line", offset=2)
+        raw = raw.with_columns(pl.all().str.strip_chars_start(" ").replace("", None)).with_row_index("_line", offset=2)
         raw = raw.filter(pl.any_horizontal(pl.exclude("_line").is_not_null()))
         if "format_version" in raw.columns:
             for version in self._typed(path, raw, "format_version", separator).unique():

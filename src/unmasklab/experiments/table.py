@@ -10,6 +10,7 @@ from unmasklab.errors import InputError
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.csv_format import CsvFormat
 from unmasklab.experiments.csv_format import Row as Row
+from unmasklab.grammars.library import BY_LABEL, BY_NAME
 from unmasklab.metrics.accuracy import RATES
 from unmasklab.metrics.diversity import MEASURES
 
@@ -44,6 +45,7 @@ COLUMNS: dict[str, type] = {
     "format_version": int,
 }
 CELL_COLUMNS = [field.name for field in fields(Cell)]
+_BUILT_IN_NAMES = {key.lower(): grammar.name for key, grammar in (BY_NAME | BY_LABEL).items()}
 _SHARES = [rate + end for rate in RATES for end in ("", "_low", "_high")]
 _FORMAT = CsvFormat(
     name="results",
@@ -89,7 +91,7 @@ def _check(row: Row) -> None:
         if COLUMNS[column] in (int, float) and value is not None and not least <= value <= most:
             raise InputError(f"{column} is {value}, which it cannot be")
     if not row["grammar"].startswith("regex:"):
-        row["grammar"] = row["grammar"].strip()
+        row["grammar"] = _BUILT_IN_NAMES.get(row["grammar"].strip().lower(), row["grammar"].strip())
     name = split_spec(row["decoder"])[0]
     # A user's decoder and a plan have files, which may be gone.
     if name in BUILT_IN and name != "plan":

@@ -1,17 +1,19 @@
 """The study's six panels, and the measurements on them that claims and caveats share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from math import sqrt
 from statistics import fmean
 
 from unmasklab.experiments.study import LENGTHS
 from unmasklab.experiments.table import Row
 from unmasklab.grammars.library import BY_LABEL
-from unmasklab.report.panels import Panel, Setting, cost_to_reach
+from unmasklab.report.panels import SAMPLERS, Panel, Setting, cost_to_reach
 
 #: Panels by label, L1 to L6.
 Study = Mapping[str, Panel]
 TARGET_ACCURACY = 0.9
+LARGE_BUDGET = 512
 
 
 class MissingCells(Exception):
@@ -19,8 +21,13 @@ class MissingCells(Exception):
 
 
 def study_panels(panels: Sequence[Panel]) -> Study | None:
-    """None unless the results have both of the study's schedules on all of its settings."""
-    by_setting = {panel.setting: panel for panel in panels if {"uniform", "gaussian"} <= set(panel.series())}
+    """None unless the results run the study's schedules and samplers up to its large budgets, on all its settings."""
+
+    def is_covered(panel: Panel) -> bool:
+        large = {(row["series"], row["sampler"]) for row in panel.rows if (row["steps"] or 0) >= LARGE_BUDGET}
+        return large >= set(product(("uniform", "gaussian"), SAMPLERS))
+
+    by_setting = {panel.setting: panel for panel in panels if is_covered(panel)}
     settings = {label: Setting(BY_LABEL[label].name, length) for label, length in LENGTHS.items()}
     if not all(setting in by_setting for setting in settings.values()):
         return None

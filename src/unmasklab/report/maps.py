@@ -1,7 +1,6 @@
 """Figures that are tables of colour."""
 
 from collections.abc import Callable, Sequence
-from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -98,7 +97,7 @@ def best_decoders(panels: Sequence[Panel]) -> Figure:
                 )
     figure.colorbar(_heat_map(ax, values, "viridis", (0, 1)), label="accuracy, categorical", aspect=30, pad=0.015)
     ax.set_xticks(range(len(budgets)), list(map(str, budgets)))
-    ax.set_yticks(range(len(panels)), [fill(panel.title, 24) for panel in panels], size=7)
+    ax.set_yticks(range(len(panels)), [panel.title for panel in panels], size=7)
     ax.set_xlabel("at most this many denoiser passes (nfe)")
     return figure
 
