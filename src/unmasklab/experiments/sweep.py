@@ -47,17 +47,18 @@ def sweep(cells: Sequence[Cell], folder: Path, workers: int | None = None, sched
 
 
 def _with_their_files(cells: Sequence[Cell]) -> list[tuple[Cell, Snapshot]]:
-    """Cells with the same files share one snapshot of them."""
+    """Cells with the same files share one snapshot, and snapshots share one copy of each file."""
     snapshots: dict[tuple[str, ...], Snapshot] = {}
+    contents: Snapshot = {}
+    tasks = []
     for cell in cells:
         if (key := (cell.grammar, cell.decoder, cell.denoiser)) not in snapshots:
-            with reading_from(snapshots.setdefault(key, {})):
+            read: Snapshot = {}
+            with reading_from(read):
                 cell.inputs()
-    # One copy of each file, however many snapshots hold it.
-    contents: Snapshot = {}
-    for snapshot in snapshots.values():
-        snapshot |= {path: contents.setdefault(path, content) for path, content in snapshot.items()}
-    return [(cell, snapshots[cell.grammar, cell.decoder, cell.denoiser]) for cell in cells]
+            snapshots[key] = {path: contents.setdefault(path, content) for path, content in read.items()}
+        tasks.append((cell, snapshots[key]))
+    return tasks
 
 
 def _measure(task: tuple[Cell, Snapshot]) -> Row | str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -66,9 +67,7 @@ def denoiser_source(
     if checkpoint is None and not path.exists():
         raise InputError(f"there is no checkpoint {path}; run `unmasklab train` on this config, or give --checkpoint")
     model = config.model.model_copy(update=read_checkpoint(path).header.shape.model_dump())
-    return config.model_copy(update={"model": model}), lambda oracle: load_checkpoint(
-        path, oracle, device=config.device
-    )
+    return config.model_copy(update={"model": model}), partial(load_checkpoint, path, device=config.device)
 
 
 def evaluate(config: Config, outputs: Path, checkpoint: Path | None = None) -> list[Row]:
