@@ -11,7 +11,7 @@ from support import LAST, oracle_of, wait_until, write_config
 
 import unmasklab as ul
 from unmasklab.experiments.table import read_results
-from unmasklab.runtime.files import locked_folder
+from unmasklab.runtime.outputs import locked_folder
 
 SAMPLES = ROOT / "tests/samples"
 SWEEP = "sweep", "--config", "grid.yaml", "--out-dir", "results", "--workers", 1

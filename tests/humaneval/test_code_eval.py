@@ -29,7 +29,7 @@ from unmasklab.humaneval.store import SampleStore
 from unmasklab.metrics.paired import paired_difference
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.report.page import write_report
-from unmasklab.runtime.files import locked_folder
+from unmasklab.runtime.outputs import locked_folder
 
 HUMANEVAL = ROOT.parent / "shared" / "data" / "HumanEvalPlus.jsonl.gz"
 SAMPLE = ROOT / "tests" / "samples" / "code_eval_v1"

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
 from unmasklab.core.errors import InputError
-from unmasklab.runtime.files import check_writable, write_atomically
 
 if TYPE_CHECKING:
     from unmasklab.experiments.measure import Outcome
@@ -117,23 +116,25 @@ def sample(
 
 
 def _check_error_map(path: Path, sampler: str) -> None:
+    from unmasklab.figures.pictures import PICTURE
+
     if path.suffix.lower() not in (".png", ".pdf"):
         raise InputError(f"--error-map {path} must end in .png or .pdf")
     if sampler.strip().lower() == "greedy":
         raise InputError("--error-map needs categorical sampling")
-    check_writable(path)
+    PICTURE.check(path)
 
 
 def _save_error_map(outcome: "Outcome", title: str, path: Path) -> None:
     from unmasklab.figures.error_map import error_map
-    from unmasklab.figures.style import figure_files
+    from unmasklab.figures.pictures import PICTURE, figure_files
 
     if outcome.split is None:
         raise InputError("--error-map needs a decoder that does not look at drawn tokens or take them back")
     if not isfinite(outcome.split.sampling_error):
         raise InputError("the sampling error is infinite, since top-p rules out a valid string, so it has no map")
     (picture,) = figure_files(partial(error_map, outcome.split, title), [path.suffix.lower()[1:]]).values()
-    write_atomically(path, picture)
+    PICTURE.write(path, picture)
 
 
 def _print_measures(outcome: "Outcome") -> None:

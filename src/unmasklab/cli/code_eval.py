@@ -88,7 +88,7 @@ def run(
     from unmasklab.humaneval.variants import variants_of
     from unmasklab.pretrained import load_model
     from unmasklab.pretrained.generation import Sizes
-    from unmasklab.runtime.files import check_writable
+    from unmasklab.runtime.outputs import check_writable
 
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}, but must be at least 1")

@@ -77,7 +77,8 @@ def eval(
     json
         Print one JSON object, with a row for each prompt set and length under "results".
     """
-    from unmasklab.runtime.files import check_writable, digest, write_atomically
+    from unmasklab.runtime.files import digest
+    from unmasklab.runtime.outputs import FileKind, check_writable
     from unmasklab.training.evaluation import evaluate
 
     settings = read_config(config, seed)
@@ -97,7 +98,7 @@ def eval(
         content = dumps({"format_version": 1, **source, "results": rows}, indent=1).encode()
         # Named by its content, so that it never replaces another's.
         path = settings.figures(out_dir) / f"eval-{digest(content)}.json"
-        write_atomically(path, content)
+        FileKind("evaluation", lambda path: path.read_bytes() == content).write(path, content)
         notice(f"saved {path}")
 
 
@@ -130,7 +131,7 @@ def investigate(
         Print one JSON object.
     """
     from unmasklab.report.investigation import write_investigation
-    from unmasklab.runtime.files import check_writable
+    from unmasklab.runtime.outputs import check_writable
     from unmasklab.training.investigate import investigate
 
     settings = read_config(config, seed, prompted=False)

@@ -5,7 +5,7 @@ from time import perf_counter
 
 from unmasklab.cli.printing import print_json, print_line
 from unmasklab.core.errors import InputError
-from unmasklab.runtime.files import check_writable
+from unmasklab.runtime.outputs import check_writable
 
 JUDGING_SAMPLES = 5000
 

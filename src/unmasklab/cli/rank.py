@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
-from unmasklab.runtime.files import check_writable
+from unmasklab.runtime.outputs import check_writable
 
 if TYPE_CHECKING:
     from unmasklab.figures.panels import Panel

@@ -75,7 +75,7 @@ def split(
     from unmasklab.experiments.split_store import SPLIT_FILE, Conditions
     from unmasklab.pretrained import load_model
     from unmasklab.report.split import PAGE_FILE, write_split_page
-    from unmasklab.runtime.files import check_writable
+    from unmasklab.runtime.outputs import check_writable
 
     # Refuse what we can before the wait for the model.
     if out_dir:

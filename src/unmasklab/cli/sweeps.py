@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from unmasklab.cli.networks import OUTPUTS, read_config
 from unmasklab.cli.printing import notice, print_json, print_line
-from unmasklab.runtime.files import check_writable
+from unmasklab.runtime.outputs import check_writable
 
 if TYPE_CHECKING:
     from unmasklab.experiments.cell import Cell

@@ -17,7 +17,8 @@ from unmasklab.decoders.noise_level import Gamma, noise_level
 from unmasklab.decoders.policy import Candidates, Policy, Singles, feature_count, find_candidates
 from unmasklab.grammars.lark_loading import is_lark, released_form
 from unmasklab.grammars.vocabulary import Vocabulary
-from unmasklab.runtime.files import read_text, write_atomically
+from unmasklab.runtime.files import read_text
+from unmasklab.runtime.outputs import FileKind
 
 FORMAT, FORMAT_VERSION = "unmasklab plan", 1
 
@@ -57,7 +58,7 @@ class PlanFile(Settings):
 
     def save(self, path: Path) -> None:
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items())
-        write_atomically(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        FileKind("plan", lambda path: bool(read_plan(path))).write(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def read_plan(path: Path) -> PlanFile:

@@ -24,7 +24,8 @@ from unmasklab.experiments.objects import PREFIX, Named, Names
 from unmasklab.metrics.accuracy import judge
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike
-from unmasklab.runtime.files import check_writable, digest
+from unmasklab.runtime.files import digest
+from unmasklab.runtime.outputs import check_writable
 
 if TYPE_CHECKING:
     import polars as pl

@@ -34,7 +34,8 @@ from unmasklab.experiments.split_store import (
 )
 from unmasklab.metrics.chain_rule import token_costs
 from unmasklab.metrics.memo import Memo
-from unmasklab.runtime.files import digest, locked_folder
+from unmasklab.runtime.files import digest
+from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.plugins import explain_errors_in
 from unmasklab.runtime.progress import progress_bar
 

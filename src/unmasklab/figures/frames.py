@@ -18,8 +18,7 @@ from unmasklab.figures import curves, decay, frontier
 from unmasklab.figures.panels import COSTS, SAMPLERS, Panel, arrange, pass_budgets, passes
 from unmasklab.figures.rankings import standings, warnings_of
 from unmasklab.figures.style import styled
-from unmasklab.figures.tables import Ranked, latex_table
-from unmasklab.runtime.files import write_atomically
+from unmasklab.figures.tables import LATEX, Ranked, latex_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -183,7 +182,7 @@ def latex(
     budgets = sorted(set(_usual_budgets(panels, cost) if budgets is None else np.atleast_1d(budgets).tolist()))
     text = latex_table(_ranked(panels, sampler, budgets, cost, by), budgets, cost)
     if path is not None:
-        write_atomically(Path(path), text.encode())
+        LATEX.write(Path(path), text.encode())
     return text
 
 

@@ -3,7 +3,7 @@
 import io
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import Any
@@ -170,16 +170,3 @@ def add_legend(figure: Figure, keys: Sequence[Any]) -> None:
     figure.legend(handles=keys, loc="outside lower center", ncols=ceil(len(keys) / rows))
     # A long legend must not squeeze the panels.
     figure.set_figheight(figure.get_figheight() + 0.18 * max(0, rows - 2))
-
-
-def figure_files(draw: Callable[[], Figure], extensions: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
-    """Draw a figure in this style, and give its file in each format."""
-    files = {}
-    with styled():
-        figure = draw()
-        for extension in extensions:
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=extension)
-            figure.set_layout_engine("none")
-            files[extension] = buffer.getvalue()
-    return files

@@ -7,9 +7,12 @@ from math import isinf
 from unmasklab.experiments.scores import Score
 from unmasklab.figures.panels import Panel
 from unmasklab.figures.rankings import Standing
+from unmasklab.runtime.outputs import FileKind
 
 #: A panel, its score, and its standings within each budget.
 Ranked = tuple[Panel, Score, Mapping[float, Sequence[Standing]]]
+_FIRST_LINE = "% Each entry: the score, half its 95% interval, and (canvases / rounds)."
+LATEX = FileKind("table", lambda path: path.read_bytes().startswith(_FIRST_LINE.encode()))
 _COMMANDS = {
     "\\": "textbackslash",
     "^": "textasciicircum",
@@ -35,7 +38,7 @@ def latex_table(ranked: Sequence[Ranked], budgets: Sequence[float], cost: str) -
     width, limit = len(budgets) + 1, "canvases" if cost == "nfe" else "rounds"
     heads = ["any cost" if isinf(budget) else rf"$\le {budget:g}$ {limit}" for budget in budgets]
     lines = [
-        "% Each entry: the score, half its 95% interval, and (canvases / rounds).",
+        _FIRST_LINE,
         "% Bold: the best, or within the noise of it. Dagger: the tie rule changes it. Double dagger: collapsed.",
         rf"\begin{{tabular}}{{l{'r' * len(budgets)}}}",
         r"\hline",

@@ -21,7 +21,8 @@ from unmasklab.humaneval.tasks import Task
 from unmasklab.humaneval.variants import Variant
 from unmasklab.pretrained.generation import LOWER_SIZES
 from unmasklab.pretrained.prompts import Prompt, stack
-from unmasklab.runtime.files import digest, locked_folder, reading_from
+from unmasklab.runtime.files import digest, reading_from
+from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.progress import progress_bar
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ from unmasklab.humaneval.verdicts import verdicts_of
 from unmasklab.metrics.intervals import wilson
 from unmasklab.metrics.paired import paired_difference
 from unmasklab.runtime.csv_format import Row
-from unmasklab.runtime.files import locked_folder
+from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.workers import worker_count
 
 #: pass@k is given for these, and for the number of samples.

@@ -13,7 +13,8 @@ from unmasklab.core.limits import MAX_TASK_SAMPLES
 from unmasklab.core.settings import Settings, one_of
 from unmasklab.humaneval.benchmarks import BENCHMARKS
 from unmasklab.humaneval.variants import Variant
-from unmasklab.runtime.files import read_text, write_atomically
+from unmasklab.runtime.files import read_text
+from unmasklab.runtime.outputs import FileKind
 from unmasklab.runtime.store import Record, Store
 
 FORMAT_VERSION = 2
@@ -88,7 +89,8 @@ class SampleStore:
         abandoned = self._abandoned(self._stored(), manifest) if self.samples else {}
         self._store.resume(lambda key, _: None if key in abandoned else self._clash(key, self._stored(), manifest))
         self._store.set_aside(abandoned, self.folder / ASIDE_FILE)
-        write_atomically(self.folder / RUN_FILE, manifest.model_dump_json(indent=1).encode() + b"\n")
+        kind = FileKind("record of a run", lambda _: self._manifest is not None)
+        kind.write(self.folder / RUN_FILE, manifest.model_dump_json(indent=1).encode() + b"\n")
         self._manifest = manifest
 
     def add(self, samples: dict[Key, Sample]) -> None:

@@ -23,7 +23,8 @@ from unmasklab.grammars.vocabulary import MASK, SPECIAL_NAMES, Vocabulary
 from unmasklab.networks.shape import Shape
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.runtime.files import read_bytes, write_atomically
+from unmasklab.runtime.files import read_bytes
+from unmasklab.runtime.outputs import FileKind
 
 FORMAT_VERSION = 2
 #: One metadata key holds the header as JSON: safetensors writes several in a random order.
@@ -59,7 +60,7 @@ class Checkpoint:
 
     def save(self) -> None:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
-        write_atomically(self.path, safetensors.torch.save(tensors, {METADATA_KEY: self.header.model_dump_json()}))
+        CHECKPOINT.write(self.path, safetensors.torch.save(tensors, {METADATA_KEY: self.header.model_dump_json()}))
 
     def for_target(self, oracle: Oracle) -> "Checkpoint":
         """The same network, with its tokens at `oracle`'s ids. Refuses another grammar or prior."""
@@ -132,3 +133,6 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
         return Checkpoint(path, Header(**header), tensors)
     except InputError as error:
         raise InputError(f"the checkpoint {path} is damaged: {error}") from None
+
+
+CHECKPOINT = FileKind("checkpoint", lambda path: bool(read_checkpoint(path)))

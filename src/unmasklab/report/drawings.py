@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from unmasklab.experiments.scores import ACCURACY, LOG_PROB, NATS, PROB, Score
 from unmasklab.figures import curves, decay, definitions, frontier, maps, scatters
 from unmasklab.figures.panels import SAMPLERS, Panel, costs_of
-from unmasklab.figures.style import figure_files
+from unmasklab.figures.pictures import figure_files
 from unmasklab.study import figures as study
 
 PANELS_PER_FIGURE, LADDERS_PER_FIGURE = 12, 6

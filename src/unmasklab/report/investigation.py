@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from unmasklab.core.arrays import Floats
-from unmasklab.figures.style import add_legend, blank_figure, figure_files, log_cost_axis, nats_axis
+from unmasklab.figures.pictures import figure_files
+from unmasklab.figures.style import add_legend, blank_figure, log_cost_axis, nats_axis
 from unmasklab.metrics.divergence import TIMES
-from unmasklab.report.templating import TEMPLATES
-from unmasklab.runtime.files import write_atomically
+from unmasklab.report.templating import PAGE, TEMPLATES
 from unmasklab.training.findings import Findings
 
 #: A row of probabilities shows its likeliest tokens, and the one drawn.
@@ -40,7 +40,7 @@ def write_investigation(findings: Findings, folder: Path) -> Path:
     paths = (folder / f"investigation{f'-{number}' if number > 1 else ''}.html" for number in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == page.encode())
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, page.encode())
+    PAGE.write(path, page.encode())
     return path
 
 

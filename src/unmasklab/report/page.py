@@ -12,7 +12,7 @@ from unmasklab.experiments.grid import cells_of
 from unmasklab.experiments.split_store import SPLIT_FILE
 from unmasklab.experiments.table import RESULTS_FILE, Row, cell_of, merged, read_results
 from unmasklab.figures.panels import Panel, arrange
-from unmasklab.figures.style import figure_files
+from unmasklab.figures.pictures import PICTURE, figure_files
 from unmasklab.humaneval.figures import paired_differences, pass_against_nfe
 from unmasklab.humaneval.scores import (
     DIFFERENCES,
@@ -26,8 +26,7 @@ from unmasklab.humaneval.scores import (
 from unmasklab.report.drawings import plan_drawings, render
 from unmasklab.report.ranking import ranking_section
 from unmasklab.report.split import split_section
-from unmasklab.report.templating import TEMPLATES
-from unmasklab.runtime.files import write_atomically
+from unmasklab.report.templating import PAGE, TEMPLATES
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.runtime.workers import map_unordered, worker_count
 from unmasklab.study.caveats import CAVEATS
@@ -53,7 +52,7 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
         with_interval=with_interval,
         **grammars,
     )
-    write_atomically(folder / "report.html", page.encode())
+    PAGE.write(folder / "report.html", page.encode())
     return folder / "report.html"
 
 
@@ -109,7 +108,7 @@ def _save_figure(folder: Path, name: str, files: dict[str, bytes]) -> str:
     """Write it in each format, and give the PNG in base 64."""
     folder.mkdir(parents=True, exist_ok=True)
     for extension, content in files.items():
-        write_atomically(folder / f"{name}.{extension}", content)
+        PICTURE.write(folder / f"{name}.{extension}", content)
     return b64encode(files["png"]).decode()
 
 

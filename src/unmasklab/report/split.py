@@ -9,8 +9,7 @@ from markupsafe import Markup
 
 from unmasklab.experiments.split_results import NATS, SCORES, Split, label, with_error
 from unmasklab.experiments.split_store import Cost, Text
-from unmasklab.report.templating import TEMPLATES
-from unmasklab.runtime.files import write_atomically
+from unmasklab.report.templating import PAGE, TEMPLATES
 
 PAGE_FILE = "split.html"
 #: A page shows about this many tokens, and at least one text.
@@ -25,7 +24,7 @@ def split_section(folder: Path) -> Markup:
 
 
 def write_split_page(split: Split, path: Path) -> None:
-    write_atomically(path, TEMPLATES.get_template("split_page.html").render(section=_section(split)).encode())
+    PAGE.write(path, TEMPLATES.get_template("split_page.html").render(section=_section(split)).encode())
 
 
 def _section(split: Split) -> Markup:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unmasklab.core.errors import InputError, check_version
-from unmasklab.runtime.files import read_text, write_atomically
+from unmasklab.runtime.files import read_text
+from unmasklab.runtime.outputs import FileKind
 
 # Polars is imported where it is used: it is slow to load, and most commands read no table.
 if TYPE_CHECKING:
@@ -36,11 +37,25 @@ class CsvFormat:
 
         return pl.DataFrame(list(rows), schema=self.columns)
 
+    def check(self, path: Path) -> None:
+        """Refuse a path that `write` would refuse: another kind of file, or a table with a user's own column."""
+        self._kind().check(path)
+
     def write(self, path: Path, rows: Iterable[Row]) -> None:
         import polars as pl
 
         table = self.frame(rows).with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-        write_atomically(path, table.write_csv().encode())
+        self._kind().write(path, table.write_csv().encode())
+
+    def _kind(self) -> FileKind:
+        def is_ours(path: Path) -> bool:
+            try:
+                self.read(path, to_rewrite=True)
+            except InputError as error:
+                raise InputError(f"{error}. The file is left as it is") from None
+            return True
+
+        return FileKind(f"{self.name} table", is_ours)
 
     def read(self, path: Path, *, to_rewrite: bool = False) -> list[Row]:
         import polars as pl

@@ -7,11 +7,20 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from unmasklab.core.errors import InputError
-from unmasklab.runtime.files import write_atomically
+from unmasklab.runtime.outputs import FileKind
 
 Record = dict[str, Any]
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
+
+
+def _is_journal(path: Path) -> bool:
+    """Each line starts a JSON object. A kill or a power cut may have left little of the last."""
+    with path.open("rb") as file:
+        return all(line.startswith(b'{"') or line.strip(b"\0") in (b"", b"{") for line in file)
+
+
+JOURNAL = FileKind("journal", _is_journal)
 
 
 class Store(Generic[Key, Item]):
@@ -41,6 +50,7 @@ class Store(Generic[Key, Item]):
 
     def resume(self, clash: Callable[[Key, Item], str | None]) -> None:
         """Take up a run, unless `clash` says of some finished work why this run would not have written it."""
+        JOURNAL.check(self.path)
         for key, item in self.done.items():
             if reason := clash(key, item):
                 raise InputError(
@@ -60,8 +70,9 @@ class Store(Generic[Key, Item]):
     def set_aside(self, keys: Collection[Key], path: Path) -> None:
         """Move finished work to another journal, so that it runs again and is not lost."""
         if keys:
+            JOURNAL.check(path)
             _append(path, [self._records.pop(key) for key in keys])
-            write_atomically(self.path, _lines(self._records.values()))
+            JOURNAL.write(self.path, _lines(self._records.values()))
             for key in keys:
                 del self.done[key]
 

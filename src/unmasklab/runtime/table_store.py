@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unmasklab.core.errors import InputError, check_version
 from unmasklab.runtime.csv_format import CsvFormat, Row
-from unmasklab.runtime.files import locked_folder
+from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.store import Key, Store
 
 

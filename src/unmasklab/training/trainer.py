@@ -14,12 +14,12 @@ from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.limits import MAX_ACTIVATIONS
 from unmasklab.experiments.table import Row
 from unmasklab.figures.learning import LOGGED, learning_curves
-from unmasklab.figures.style import figure_files
+from unmasklab.figures.pictures import PICTURE, figure_files
 from unmasklab.networks.checkpoint import Checkpoint, Header, read_checkpoint
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.devices import choose_device
 from unmasklab.networks.transformer import Transformer
-from unmasklab.runtime.files import check_writable, locked_folder, write_atomically
+from unmasklab.runtime.outputs import FileKind, check_writable, locked_folder
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.training.config import LAST_CHECKPOINT, Config, load_config
 from unmasklab.training.data import Strings
@@ -28,6 +28,8 @@ from unmasklab.training.learner import Learner
 from unmasklab.training.losses import Loss
 
 SNAPSHOT, LOG = "config_snapshot.yaml", "loss_log.txt"
+SNAPSHOT_FILE = FileKind("snapshot", lambda path: path.read_bytes().startswith(b"format_version:"))
+LOG_FILE = FileKind("log", lambda path: path.read_bytes().startswith("\t".join(LOGGED).encode() + b"\n"))
 MOST_STEPS_PER_EPOCH = 16
 VALIDATION_BATCHES = 16
 
@@ -102,7 +104,7 @@ class Trainer:
             self._write_log()
         if self.epochs_done < self.config.training.epochs:
             settings = yaml.safe_dump(self.config.model_dump(mode="json"), sort_keys=False)
-            write_atomically(self.models / SNAPSHOT, settings.encode())
+            SNAPSHOT_FILE.write(self.models / SNAPSHOT, settings.encode())
 
     def run(self, announce: Callable[[Row], object]) -> None:
         epochs, losses = self.config.training.epochs, []
@@ -170,6 +172,6 @@ class Trainer:
 
     def _write_log(self) -> None:
         lines = [LOGGED, *([f"{row[name]:.6g}" for name in LOGGED] for row in self.history)]
-        write_atomically(self.figures / LOG, "".join("\t".join(line) + "\n" for line in lines).encode())
+        LOG_FILE.write(self.figures / LOG, "".join("\t".join(line) + "\n" for line in lines).encode())
         draw = partial(learning_curves, self.history, self.strings.holds_out)
-        write_atomically(self.figures / "plot.png", figure_files(draw, ["png"])["png"])
+        PICTURE.write(self.figures / "plot.png", figure_files(draw, ["png"])["png"])
