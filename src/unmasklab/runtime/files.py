@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from pathlib import Path
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CONFIG_BYTES
 
+BYTE_ORDER_MARK = "\ufeff"
 #: Files' contents, by their paths as given.
 Snapshot = dict[str, bytes]
 _snapshot: ContextVar[Snapshot | None] = ContextVar("snapshot", default=None)
@@ -45,10 +47,20 @@ def read_bytes(path: Path, most_bytes: int | None = None) -> bytes:
 
 
 def read_text(path: Path, most_bytes: int | None = MAX_CONFIG_BYTES) -> str:
+    return as_text(read_bytes(path, most_bytes), path)
+
+
+def as_text(content: bytes, place: object) -> str:
+    """With plain line ends. A byte-order mark may start any line, as it does where files were joined."""
     try:
-        return io.TextIOWrapper(io.BytesIO(read_bytes(path, most_bytes)), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{place} is not UTF-8 text; save it as UTF-8 (see line {line})") from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{place}, line {line} holds NUL, as UTF-16 and binary files do; save it as UTF-8")
+    return re.sub(f"(?m)^{BYTE_ORDER_MARK}+", "", text) if BYTE_ORDER_MARK in text else text
 
 
 def digest(content: bytes) -> str:
