@@ -7,11 +7,9 @@ import pytest
 from conftest import ROOT
 
 import unmasklab as ul
-from unmasklab.cli import main
 from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.corrections import upgraded
 from unmasklab.experiments.measure import measure_cell
-from unmasklab.experiments.table import ERRORS, read_results
+from unmasklab.experiments.table import ERRORS, read_results, write_results
 
 SWEEP = ["sweep", "--config", "grid.yaml", "--out-dir", ".", "--workers", "1", "--json"]
 
@@ -23,29 +21,41 @@ def table(tmp_path, monkeypatch):
     return tmp_path / "results.csv"
 
 
-def test_a_resume_names_the_corrected_rows_and_loses_none(table, capsys):
+def test_rows_in_doubt_open_whole_but_are_not_ranked(table, cli):
+    rows = read_results(table)
+    assert [row["outdated"] for row in rows] == ["language", None, "language", None, "decoder", "decoder"]
+    assert rows[4]["nfe"] == 3
+    with pytest.warns(UserWarning, match="outdated"):
+        assert set(ul.figures.ranking(table)["target"]) == {"plain.lark, l = 6", "regex:a+b, l = 6"}
+    cli("report", ".", "--workers", "1")
+    page = table.with_name("report.html").read_text()
+    assert "<summary>plain.lark" in page
+    assert "<summary>comment.lark" not in page
+
+
+def test_a_resume_measures_them_again_and_sets_the_old_rows_aside(table, cli, tmp_path):
     before = read_results(table)
-    for _ in range(2):
-        main(SWEEP)
-        output = capsys.readouterr()
-        assert (json.loads(output.out)["ran"], json.loads(output.out)["outdated"]) == (0, 3)
-        named = [line.strip().split(", ") for line in output.err.splitlines() if line.startswith("  ")]
-        assert [(cell[0], cell[2]) for cell in named] == [
-            *(("comment.lark", "ar"), ("regex:(?i)да+", "ar"), ("aNbN", "lazy.py:Lazy"))
-        ]
-    after = read_results(table)
-    assert [row["outdated"] for row in after] == ["language", None, "language", None, "nfe", None]
-    bookkeeping = dict.fromkeys(("outdated", "all_valid", "inputs", "format_version"))
-    assert [row | bookkeeping for row in after] == [row | bookkeeping for row in before]
-    with pytest.warns(UserWarning, match="outdated in (language|nfe)"):
-        ul.figures.ranking(table)
+    assert [json.loads(cli(*SWEEP))[key] for key in ("set_aside", "ran", "outdated")] == [4, 0, 0]
+    after, fresh = read_results(table), ul.sweep("grid.yaml").to_dicts()
+    assert after == [new if old["outdated"] else old for old, new in zip(before, fresh, strict=True)]
+    assert after[4]["nfe"] == 6
+    assert read_results(tmp_path / "set_aside.csv") == [row for row in before if row["outdated"]]
 
 
-def test_a_deleted_row_is_measured_anew(table, cli):
-    assert read_results(table)[4]["nfe"] == 3
-    table.write_text("".join(line for line in table.read_text().splitlines(True) if "Lazy," not in line))
-    assert json.loads(cli(*SWEEP))["ran"] == 1
-    assert [read_results(table)[4][column] for column in ("nfe", "rounds", "outdated")] == [6, 6, None]
+def test_a_table_with_only_outdated_rows_draws_nothing(table, cli):
+    write_results(table, [row for row in read_results(table) if row["outdated"]])
+    with pytest.warns(UserWarning, match="outdated"), pytest.raises(ul.InputError):
+        ul.figures.accuracy(table)
+    cli("report", ".", "--workers", "1")
+    assert "<figure" not in table.with_name("report.html").read_text()
+
+
+def test_a_file_of_the_users_is_not_taken_for_the_rows_set_aside(table, refusal):
+    before, mine = table.read_bytes(), table.with_name("set_aside.csv")
+    mine.write_text("my,notes\n1,2\n")
+    assert "set_aside.csv" in refusal(*SWEEP)
+    assert mine.read_text() == "my,notes\n1,2\n"
+    assert len(read_results(table)) == len(before.splitlines()) - 1
 
 
 @pytest.mark.parametrize(("file", "old", "new"), [("comment.lark", '";"', '":"'), ("plain.lark", '"b"', '"c"')])
@@ -65,8 +75,11 @@ def test_rows_stay_though_their_corrected_grammar_is_refused(tmp_path, cli):
     assert (after["gone.lark"]["outdated"], after["gone.lark"]["valid"]) == ("language", before[0]["valid"])
 
 
-def test_a_tempered_row_gets_the_errors_that_its_format_lacked():
+def test_a_tempered_row_gets_the_errors_that_its_format_lacked(tmp_path):
     cell = Cell(grammar="L4", length=8, decoder="halton", steps=2, temperature=0.8, samples=50).checked()
     fresh = measure_cell(cell)
     assert fresh["sampling_error"] > 0
-    assert upgraded(cell, fresh | dict.fromkeys(ERRORS) | {"format_version": 1}) == fresh
+    old = fresh | dict.fromkeys((*ERRORS, "nfe_all")) | {"format_version": 1}
+    write_results(tmp_path / "tempered/results.csv", [old])
+    grid = {"grammar": "L4", "length": 8, "decoder": "halton", "steps": 2, "temperature": 0.8, "samples": 50}
+    assert ul.sweep(grid, tmp_path / "tempered").to_dicts() == [fresh]

@@ -145,9 +145,17 @@ def test_another_run_is_refused_and_nothing_is_lost(model, tmp_path):
     stored = (tmp_path / "split.jsonl").read_bytes()
     other = ul.load_model(save_masked_lm(tmp_path / "other", context=64, seed=1))
     changes = {"span was 4": {"span": 5}, "text 1": {"texts": TEXTS[::-1]}, "weights": {"model": other}}
+    changes["text 2"] = {"texts": [TEXTS[0], "a text that was skipped", TEXTS[2]]}
+    changes["text 3"] = {"texts": [*TEXTS[:2], "no"]}
     for reason, change in changes.items():
         with pytest.raises(ul.InputError, match=reason):
             split_texts(**given | change)
+    table = tmp_path / "split.csv"
+    table.write_text(noted := table.read_text().replace("\n", ",note\n"))
+    with pytest.raises(ul.InputError, match="added column 'note'"):
+        split_texts(**given | {"decoders": "ar"})
+    assert table.read_text() == noted
+    table.unlink()
     plugin.write_text(plugin.read_text() + "\nCHANGED = True\n")
     with pytest.raises(ul.InputError, match="OutsideIn has changed"):
         split_texts(**given)

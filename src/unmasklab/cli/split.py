@@ -71,16 +71,18 @@ def split(
     """
     from unmasklab.experiments.spans import read_texts
     from unmasklab.experiments.split import Sizes, contenders_of, split_texts
-    from unmasklab.experiments.split_results import SUMMARY_FILE
+    from unmasklab.experiments.split_results import SUMMARY, SUMMARY_FILE
     from unmasklab.experiments.split_store import SPLIT_FILE, Conditions
     from unmasklab.pretrained import load_model
     from unmasklab.report.split import PAGE_FILE, write_split_page
-    from unmasklab.runtime.outputs import check_writable
+    from unmasklab.report.templating import PAGE
+    from unmasklab.runtime.store import JOURNAL
 
     # Refuse what we can before the wait for the model.
     if out_dir:
-        for name in (PAGE_FILE, SUMMARY_FILE, SPLIT_FILE):
-            check_writable(out_dir / name)
+        PAGE.check(out_dir / PAGE_FILE)
+        SUMMARY.check(out_dir / SUMMARY_FILE)
+        JOURNAL.check(out_dir / SPLIT_FILE)
     Sizes(limit=limit, batch_size=batch_size)
     Conditions(model=model, span=span, context=context, seed=seed, refill=refill)
     contenders = contenders_of(decoder, steps, span)

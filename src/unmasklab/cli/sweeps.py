@@ -103,19 +103,23 @@ def report(
 
 
 def _check_report_folder(folder: Path) -> None:
-    check_writable(folder / "report.html")
+    from unmasklab.report.templating import PAGE
+
+    PAGE.check(folder / "report.html")
     check_writable(folder / "figures", folder=True)
 
 
 def _sweep(
     cells: Sequence["Cell"], folder: Path, workers: int | None, quiet: bool, scheduler: str | None = None
 ) -> dict[str, object]:
-    from unmasklab.experiments.corrections import outdated_notices
+    from unmasklab.experiments.corrections import ASIDE_FILE, outdated_notices
     from unmasklab.experiments.sweep import sweep
     from unmasklab.experiments.table import RESULTS_FILE
 
     start = perf_counter()
     swept = sweep(cells, folder, workers, scheduler)
+    if swept.set_aside:
+        notice(f"{swept.set_aside:,} outdated rows were measured again; the old ones are in {folder / ASIDE_FILE}")
     for message in outdated_notices(swept.rows):
         notice(message)
     seconds, table = perf_counter() - start, folder / RESULTS_FILE
@@ -125,6 +129,7 @@ def _sweep(
         "results": str(table),
         "cells": len(cells),
         "ran": swept.ran,
+        "set_aside": swept.set_aside,
         "outdated": sum(bool(row["outdated"]) for row in swept.rows),
         "seconds": seconds,
     }

@@ -6,7 +6,6 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
 from unmasklab.runtime.plugins import explain_errors_in as explain_errors_in
 from unmasklab.runtime.plugins import load_named
-from unmasklab.runtime.plugins import plugin_file as plugin_file
 
 
 def is_decoder_class(value: object) -> bool:

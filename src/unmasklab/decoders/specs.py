@@ -12,7 +12,7 @@ from unmasklab.decoders.edit import Edit
 from unmasklab.decoders.klass import Klass
 from unmasklab.decoders.maskgit import MaskGit
 from unmasklab.decoders.plans import Plan
-from unmasklab.decoders.plugins import explain_errors_in, load_plugin, plugin_file
+from unmasklab.decoders.plugins import load_plugin
 from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoders.schedules import Gaussian, Uniform
 from unmasklab.decoders.spaced import Spaced
@@ -20,6 +20,7 @@ from unmasklab.decoders.speculative import Speculative
 from unmasklab.decoders.top_k import Confidence, Entropy, Halton, Llada, Margin, Random
 from unmasklab.decoders.wino import Wino
 from unmasklab.runtime.files import digest, read_text
+from unmasklab.runtime.plugins import explain_errors_in, plugin_file, plugin_fingerprint
 
 BUILT_IN: dict[str, type[Decoder]] = {
     "uniform": Uniform,
@@ -106,5 +107,4 @@ def decoder_file(spec: str) -> Path | None:
 def spec_fingerprint(spec: str) -> str | None:
     """Of the user's decoder or the plan behind a spec, if there is one."""
     name, options = split_spec(spec)
-    file = Path(options["file"]) if name == "plan" else plugin_file(name)
-    return digest(read_text(file, None).encode()) if file else None
+    return digest(read_text(Path(options["file"]), None).encode()) if name == "plan" else plugin_fingerprint(name)

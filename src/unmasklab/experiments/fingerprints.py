@@ -1,7 +1,6 @@
 """A fingerprint of a Python object's code and data, the same in every process, so that a resume notices an edit."""
 
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -14,8 +13,8 @@ from pydantic import BaseModel
 
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import digest
+from unmasklab.runtime.helpers import is_installed
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 #: What Python and pydantic put into a class.
 _BOOKKEEPING = (
     *("__pydantic", "__firstlineno__", "__module__", "__doc__", "__slotnames__", "__signature__", "_abc"),
@@ -124,4 +123,4 @@ def _is_the_users(definition: FunctionType | type) -> bool:
 
 def _is_the_users_module(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return not (name.partition(".")[0] in ("unmasklab", *sys.stdlib_module_names) or file.startswith(_INSTALLED))
+    return not (name.partition(".")[0] in ("unmasklab", *sys.stdlib_module_names) or is_installed(file))

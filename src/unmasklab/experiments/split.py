@@ -125,8 +125,10 @@ def split_texts(
         conditions = conditions.model_copy(update={"model": model.name, "weights": weights})
     elif out_dir is not None:
         raise InputError("only a pretrained model can be recognised again by its weights; leave out_dir out")
-    entries = _run(model, spans, contenders, conditions, batch_size, None if out_dir is None else Path(out_dir))
-    return Split.of(conditions, entries, skipped)
+    entries = _run(
+        model, spans, skipped, contenders, conditions, batch_size, None if out_dir is None else Path(out_dir)
+    )
+    return Split.of(conditions, entries, len(skipped))
 
 
 def contenders_of(
@@ -198,9 +200,9 @@ def _is_pretrained(model: Denoiser) -> TypeGuard["PretrainedModel"]:
 
 def _place_spans(
     model: Denoiser, texts: Iterable[Any], conditions: Conditions, limit: int | None
-) -> tuple[list[Span], int]:
-    """The spans, and how many texts were too short."""
-    spans, skipped, size, seed = [], 0, conditions.span, conditions.seed
+) -> tuple[list[Span], list[int]]:
+    """The spans, and the numbers of the texts that were too short."""
+    spans, skipped, size, seed = [], [], conditions.span, conditions.seed
     for number, text in enumerate(texts):
         if not isinstance(text, str):
             span = span_of_canvas(model, text, number, size, seed)
@@ -211,7 +213,7 @@ def _place_spans(
         else:
             span = span_of_text(model, text, number, size, conditions.context, seed)
         if span is None:
-            skipped += 1
+            skipped.append(number)
         else:
             spans.append(span)
         if len(spans) == limit:
@@ -226,6 +228,7 @@ def _place_spans(
 def _run(
     model: Denoiser,
     spans: list[Span],
+    skipped: list[int],
     contenders: list[Contender],
     conditions: Conditions,
     batch_size: int,
@@ -240,8 +243,9 @@ def _run(
     with ExitStack() as stack:
         if folder:
             stack.enter_context(locked_folder(folder))
+            SUMMARY.check(folder / SUMMARY_FILE)
             store = open_store(folder)
-            resume(store, conditions, texts, {each.key: each.source for each in contenders})
+            resume(store, conditions, texts, skipped, {each.key: each.source for each in contenders})
             done |= store.done
         left = [[each for each in contenders if (span.number, *each.key) not in done] for span in spans]
         advance = stack.enter_context(progress_bar("spans", len(spans), left.count([])))

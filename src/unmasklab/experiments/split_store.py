@@ -90,15 +90,22 @@ def resume(
     store: Store[Hashable, Entry],
     conditions: Conditions,
     texts: Iterable[Text],
+    skipped: Iterable[int],
     sources: dict[tuple[str, int | None], str | None],
 ) -> None:
-    """Take up a run that may have more texts or decoders than the stored one, but no changed ones."""
-    fingerprints = {text.text: text.tokens for text in texts}
+    """Take up a run that may have more texts or decoders than the stored one, but no changed ones.
+
+    `skipped` has the numbers of the texts that are too short for a span.
+    """
+    now = {text.text: text.tokens for text in texts} | dict.fromkeys(skipped)
+    stored = {entry.text: entry.tokens for entry in store.done.values() if isinstance(entry, Text)}
+    # Spans are stored in their order, so a text that the store lacks before its last one was skipped.
+    last = max(stored, default=-1)
+    changed = [number for number in now if number <= last and now[number] != stored.get(number)]
 
     def clash(_: Hashable, entry: Entry) -> str | None:
         if isinstance(entry, Text):
-            same = fingerprints.get(entry.text, entry.tokens) == entry.tokens
-            return None if same else f"text {entry.text + 1} has changed"
+            return f"text {min(changed) + 1} has changed" if changed else None
         if isinstance(entry, Cost):
             same = sources.get((entry.decoder, entry.steps), entry.source) == entry.source
             return None if same else f"the decoder {entry.decoder} has changed"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from unmasklab.core.errors import InputError, needs_extra
 from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.corrections import has_changed, upgraded
+from unmasklab.experiments.corrections import ASIDE_FILE, has_changed, must_run_again, set_aside
 from unmasklab.experiments.measure import measure_cell
 from unmasklab.experiments.table import FORMAT, RESULTS_FILE, Row, cell_of, parse_row
 from unmasklab.runtime.files import Snapshot, reading_from
@@ -24,6 +24,8 @@ class Swept:
     rows: list[Row]
     #: How many of them ran now.
     ran: int
+    #: How many of those had a row that is now set aside.
+    set_aside: int = 0
 
 
 def sweep(
@@ -43,18 +45,17 @@ def sweep(
     with open_table(
         folder / RESULTS_FILE, FORMAT, cells, parse_row, lambda cell, row: has_changed(asked[cell], row)
     ) as store:
-        if old := [cell for cell, row in store.done.items() if row["format_version"] == 1]:
-            with progress_bar("rows of format 1", len(old)) as advance:
-                for cell in old:
-                    store.done[cell] = upgraded(cell, store.done[cell])
-                    advance(1)
+        if doubted := [cell for cell, row in store.done.items() if must_run_again(asked[cell], row)]:
+            set_aside([store.done[cell] for cell in doubted], folder / ASIDE_FILE)
+            store.done = {cell: store.done[cell] for cell in store.done.keys() - doubted}
+            store.fold(cells)
         pending = [cell for cell in cells if cell not in store.done]
         run(pending, keep=lambda row: store.add([row]), refuse=refusals.append)
     if refusals:
         raise InputError(
             f"{len(refusals)} of {len(cells)} cells failed, and the rest are kept in {folder}. {min(refusals)}"
         )
-    return Swept([store.done[cell] for cell in cells], len(pending))
+    return Swept([store.done[cell] for cell in cells], len(pending), len(doubted))
 
 
 def _run(
@@ -65,7 +66,7 @@ def _run(
     scheduler: str | None,
     total: int,
 ) -> None:
-    tasks = _with_their_files(cells)
+    tasks, inputs = _with_their_files(cells)
     if scheduler is None:
         outcomes = map_unordered(_measure, tasks, workers)
     else:
@@ -77,7 +78,8 @@ def _run(
             if isinstance(outcome, str):
                 refuse(outcome)
             else:
-                keep(outcome)
+                # A worker may find other helper modules on its own path, so the fingerprint is this process's.
+                keep(outcome | {"inputs": inputs[cell_of(outcome)]})
             advance(1)
 
 
@@ -85,19 +87,23 @@ def _stop(refusal: str) -> None:
     raise InputError(refusal)
 
 
-def _with_their_files(cells: Sequence[Cell]) -> list[tuple[Cell, Snapshot]]:
-    """Cells with the same files share one snapshot, and snapshots share one copy of each file."""
-    snapshots: dict[tuple[str | None, ...], Snapshot] = {}
+def _with_their_files(cells: Sequence[Cell]) -> tuple[list[tuple[Cell, Snapshot]], dict[Cell, str | None]]:
+    """Each cell with its files, and each cell's fingerprint of them.
+
+    Cells with the same files share one snapshot, and snapshots share one copy of each file.
+    """
+    known: dict[tuple[str | None, ...], tuple[Snapshot, str | None]] = {}
     contents: Snapshot = {}
-    tasks = []
+    tasks, inputs = [], {}
     for cell in cells:
-        if (key := (cell.grammar, cell.prompts, cell.decoder, cell.denoiser)) not in snapshots:
+        if (key := (cell.grammar, cell.prompts, cell.decoder, cell.denoiser)) not in known:
             read: Snapshot = {}
             with reading_from(read):
-                cell.inputs()
-            snapshots[key] = {path: contents.setdefault(path, content) for path, content in read.items()}
-        tasks.append((cell, snapshots[key]))
-    return tasks
+                fingerprint = cell.inputs()
+            known[key] = {path: contents.setdefault(path, content) for path, content in read.items()}, fingerprint
+        snapshot, inputs[cell] = known[key]
+        tasks.append((cell, snapshot))
+    return tasks, inputs
 
 
 def _measure(task: tuple[Cell, Snapshot]) -> Row | str:

@@ -10,13 +10,14 @@ from unmasklab.core.errors import InputError
 from unmasklab.decoders.specs import BUILT_IN, load_decoder
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.objects import PREFIX, split_name
+from unmasklab.experiments.old_rows import upgrade
 from unmasklab.grammars.library import BY_LABEL, BY_NAME
 from unmasklab.metrics.accuracy import RATES
 from unmasklab.metrics.diversity import MEASURES
 from unmasklab.metrics.likelihood import SCORES
 from unmasklab.runtime.csv_format import CsvFormat
 from unmasklab.runtime.csv_format import Row as Row
-from unmasklab.runtime.table_store import disagreement, read_keyed
+from unmasklab.runtime.table_store import TableStore, disagreement
 
 FORMAT_VERSION = 2
 RESULTS_FILE = "results.csv"
@@ -82,7 +83,7 @@ def cell_columns(cell: Cell) -> Row:
 
 def tie_samples(row: Row) -> int:
     """The samples behind a score under another tie rule. An error in nats needs fewer than a share."""
-    return int(min(row["samples"], 40 if row["all_valid"] else 128))
+    return int(min(row["samples"], row.get("seeds", 1) * (40 if row["all_valid"] else 128)))
 
 
 def write_results(path: Path, rows: Iterable[Row]) -> None:
@@ -90,8 +91,8 @@ def write_results(path: Path, rows: Iterable[Row]) -> None:
 
 
 def read_results(path: Path) -> list[Row]:
-    """The rows of a results file of any version, also as a spreadsheet saves it again."""
-    return list(read_keyed(path, FORMAT, parse_row).values())
+    """The rows of a results file of any version, also as a spreadsheet saves it again, and of its journal."""
+    return list(TableStore(path, FORMAT, parse_row).done.values())
 
 
 def merged(rows: Iterable[Row]) -> list[Row]:
@@ -123,13 +124,10 @@ def parse_row(written: Row) -> tuple[Cell, Row]:
             row[column] = None
         elif not least <= value <= most:
             raise InputError(f"{column} is {value}, which it cannot be")
-    if row["format_version"] == 1:
-        # A decoder could then make only one call a step, with one canvas.
-        row["rounds"] = row["nfe"]
     if ":" not in row["grammar"]:
         row["grammar"] = _BUILT_IN_NAMES.get(row["grammar"].strip().lower(), row["grammar"].strip())
     name = split_name(row["decoder"])[0]
     # A user's decoder and a plan have files, which may be gone.
     if name in BUILT_IN and name != "plan" and not row["decoder"].startswith(PREFIX):
         load_decoder(row["decoder"], row["steps"])
-    return cell_of(row), row
+    return cell_of(row), upgrade(row) | {"format_version": FORMAT_VERSION}

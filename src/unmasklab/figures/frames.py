@@ -130,7 +130,8 @@ def ranking(
     -------
     polars.DataFrame
         A row for each target and decoder, with `rank`, the `score`, its `value` and 95% interval (`low`, `high`),
-        `nfe` and `rounds`. `within_noise_of` lists the decoders that the samples cannot tell from this one.
+        `nfe`, `rounds`, and the `samples` and `seeds` that the value pools.
+        `within_noise_of` lists the decoders that the samples cannot tell from this one.
     """
     import polars as pl
 
@@ -142,7 +143,7 @@ def ranking(
             "steps": standing.row["steps"],
         }
         | {"score": score.name, **dict(zip(("value", "low", "high"), standing.estimate, strict=True))}
-        | {name: standing.row[name] for name in ("nfe", "rounds", "collapsed")}
+        | {name: standing.row[name] for name in ("nfe", "rounds", "collapsed", "samples", "seeds")}
         | {"within_noise_of": standing.level_with, "tie_warning": standing.warning}
         for panel, score, by_budget in _ranked(*_panels(results, sampler), [budget], _cost(cost), by)
         for standing in by_budget[budget]

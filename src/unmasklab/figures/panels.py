@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from math import ceil, inf, log2
-from statistics import fmean
 from textwrap import fill
 from typing import Any
 
 from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.objects import PREFIX, split_name
-from unmasklab.experiments.scores import ACCURACY, Score, leading_score
+from unmasklab.experiments.pooling import pooled
+from unmasklab.experiments.scores import Score, leading_score
 from unmasklab.experiments.table import Row
 from unmasklab.grammars.library import BY_NAME
 
@@ -40,9 +40,9 @@ class Setting:
 @dataclass(frozen=True)
 class Panel:
     setting: Setting
-    #: The rows to report: for each decoder, budget and sampler, that of its lowest seed.
+    #: The rows to report: for each decoder, budget and sampler, one that pools its seeds.
     rows: list[Row]
-    #: The other seeds' rows, which only choose among a series' options.
+    #: The same for the seeds that are held out, which only choose among a series' options.
     choosers: list[Row]
 
     @property
@@ -91,33 +91,54 @@ class Panel:
     def best(self, rows: Sequence[Row], score: Score | None = None) -> Row:
         """The best of `rows`, by default by their leading score, as other seeds judge it where they ran all of them."""
         score = score or leading_score(rows[0])
-        others = [[other for other in self.choosers if _same_cell(row, other)] for row in rows]
-        judges = others if all(others) else [[row] for row in rows]
-        return max(zip(rows, judges, strict=True), key=lambda pair: _pooled(pair[1], score))[0]
+        choosers = {_cell(row): row for row in self.choosers}
+        is_held_out = all(_cell(row) in choosers for row in rows)
+
+        def merit(row: Row) -> float:
+            value = score.value(choosers[_cell(row)] if is_held_out else row)
+            return -inf if value is None else score.sign * value
+
+        return max(rows, key=merit)
 
 
 def arrange(rows: Iterable[Row]) -> list[Panel]:
-    panels: dict[Setting, Panel] = {}
-    cells: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
+    """Outdated rows are left out."""
+    by_setting: dict[Setting, list[Row]] = defaultdict(list)
     for row in rows:
-        setting = Setting(**{field.name: row[field.name] for field in fields(Setting)})
-        panels.setdefault(setting, Panel(setting, [], []))
-        cells[setting, row["decoder"], row["steps"], row["sampler"]].append(
-            row | _spec_columns(row["decoder"]) | {"all_valid": bool(row["all_valid"])}
-        )
-    for (setting, *_), repeats in cells.items():
-        reported = min(repeats, key=lambda row: (row["seed"], -row["samples"]))
-        panels[setting].rows.append(reported)
-        panels[setting].choosers.extend(row for row in repeats if row["seed"] != reported["seed"])
-    return list(panels.values())
+        if not row["outdated"]:
+            setting = Setting(**{field.name: row[field.name] for field in fields(Setting)})
+            by_setting[setting].append(row | _spec_columns(row["decoder"]) | {"all_valid": bool(row["all_valid"])})
+    return [_panel(setting, rows) for setting, rows in by_setting.items()]
 
 
-def _pooled(rows: Sequence[Row], score: Score) -> float:
-    """More is better."""
-    if score is ACCURACY:
-        return float(sum(row["valid"] for row in rows) / sum(row["samples"] for row in rows))
-    merits = [-inf if (value := score.value(row)) is None else score.sign * value for row in rows]
-    return fmean(merits, [row["samples"] for row in rows])
+def _panel(setting: Setting, rows: Sequence[Row]) -> Panel:
+    by_cell: dict[tuple[Any, ...], dict[int, Row]] = defaultdict(dict)
+    for row in rows:
+        # Two runs of one seed share their draws, so only the larger counts.
+        seeds = by_cell[_cell(row)]
+        seeds[row["seed"]] = max(seeds.get(row["seed"], row), row, key=lambda run: run["samples"])
+    panel, choosing_seeds = Panel(setting, [], []), _choosing_seeds(rows)
+    for seeds in by_cell.values():
+        runs = [seeds[seed] for seed in sorted(seeds)]
+        held_out = choosing_seeds[runs[0]["series"], runs[0]["sampler"]]
+        choosing = [run for run in runs if run["seed"] in held_out]
+        reporting = [run for run in runs if run["seed"] not in held_out]
+        panel.rows.append(pooled(reporting or choosing))
+        if reporting and choosing:
+            panel.choosers.append(pooled(choosing))
+    return panel
+
+
+def _choosing_seeds(rows: Sequence[Row]) -> dict[tuple[str, str], set[int]]:
+    """For each series and sampler: the upper half of its seeds if it has several options, and else none."""
+    by_series: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        by_series[row["series"], row["sampler"]].append(row)
+    held_out = {}
+    for series, own in by_series.items():
+        seeds, has_options = sorted({row["seed"] for row in own}), len({row["decoder"] for row in own}) > 1
+        held_out[series] = set(seeds[ceil(len(seeds) / 2) :]) if has_options else set()
+    return held_out
 
 
 def step_cost(row: Row) -> float:
@@ -159,8 +180,8 @@ def cost_to_reach(curve: Sequence[Row], accuracy: float, column: str = "steps") 
     return None
 
 
-def _same_cell(row: Row, other: Row) -> bool:
-    return row["steps"] == other["steps"] and (row["decoder"], row["sampler"]) == (other["decoder"], other["sampler"])
+def _cell(row: Row) -> tuple[str, int | None, str]:
+    return row["decoder"], row["steps"], row["sampler"]
 
 
 def _spec_columns(spec: str) -> Row:

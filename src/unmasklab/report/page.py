@@ -28,11 +28,15 @@ from unmasklab.report.ranking import ranking_section
 from unmasklab.report.split import split_section
 from unmasklab.report.templating import PAGE, TEMPLATES
 from unmasklab.runtime.progress import progress_bar
+from unmasklab.runtime.table_store import journal_of
 from unmasklab.runtime.workers import map_unordered, worker_count
 from unmasklab.study.caveats import CAVEATS
 from unmasklab.study.claims import CLAIMS
 from unmasklab.study.evidence import study_panels
 from unmasklab.study.grid import study_grids
+
+#: The contents of figures' files, by their names.
+Pictures = dict[str, bytes]
 
 
 def write_report(sources: Sequence[Path], folder: Path, workers: int | None = None) -> Path:
@@ -41,7 +45,7 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
     rows = merged(row for table in results for row in read_results(table))
     if results and not rows:
         raise InputError(f"{', '.join(map(str, results))} holds no results; run a sweep first")
-    figures, splits = folder / "figures", list(map(split_section, split_folders))
+    splits, figures = list(map(split_section, split_folders)), Pictures()
     code = [_code_section(table, figures, number) for number, table in enumerate(code_scores, start=1)]
     grammars = _grammar_sections(rows, figures, worker_count(workers)) if rows else {}
     page = TEMPLATES.get_template("page.html").render(
@@ -52,7 +56,12 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
         with_interval=with_interval,
         **grammars,
     )
-    PAGE.write(folder / "report.html", page.encode())
+    outputs = [(PICTURE, folder / "figures" / name, content) for name, content in figures.items()]
+    outputs.append((PAGE, folder / "report.html", page.encode()))
+    for kind, path, _ in outputs:
+        kind.check(path)
+    for kind, path, content in outputs:
+        kind.write(path, content)
     return folder / "report.html"
 
 
@@ -61,7 +70,8 @@ def _find_tables(sources: Sequence[Path]) -> tuple[list[Path], list[Path], list[
     tables = []
     for source in sources:
         paths = source, *(source / name for name in (RESULTS_FILE, SCORES_FILE, SPLIT_FILE))
-        if not (found := [path for path in paths if path.is_file()]):
+        found = [path for path in paths if path.is_file() or (path.name == RESULTS_FILE and journal_of(path).is_file())]
+        if not found:
             raise InputError(
                 f"cannot read {source / RESULTS_FILE}, {SCORES_FILE} or {SPLIT_FILE}; "
                 "run a sweep, `code-eval score` or `split` first"
@@ -73,13 +83,14 @@ def _find_tables(sources: Sequence[Path]) -> tuple[list[Path], list[Path], list[
     return results, code_scores, list(dict.fromkeys(table.parent for table in splits))
 
 
-def _grammar_sections(rows: Sequence[Row], figures: Path, workers: int) -> dict[str, object]:
+def _grammar_sections(rows: Sequence[Row], figures: Pictures, workers: int) -> dict[str, object]:
+    outdated, rows = outdated_notices(rows), [row for row in rows if not row["outdated"]]
     panels = arrange(rows)
-    drawings = plan_drawings(panels)
+    drawings = plan_drawings(panels) if panels else []
     pictures = {}
     with progress_bar("figures", len(drawings)) as advance, closing(map_unordered(render, drawings, workers)) as done:
         for name, files in done:
-            pictures[name] = _save_figure(figures, name, files)
+            pictures[name] = _add_figure(figures, name, files)
             advance(1)
     return {
         "cells": len(rows),
@@ -87,12 +98,12 @@ def _grammar_sections(rows: Sequence[Row], figures: Path, workers: int) -> dict[
         "study": _study_section(panels, rows),
         "figures": [(drawing, pictures[drawing.name]) for drawing in drawings],
         "panels": [(panel, ranking_section(panel)) for panel in panels],
-        "outdated": outdated_notices(rows),
+        "outdated": outdated,
         "has_choosers": any(panel.choosers for panel in panels),
     }
 
 
-def _code_section(table: Path, figures: Path, number: int) -> dict[str, object]:
+def _code_section(table: Path, figures: Pictures, number: int) -> dict[str, object]:
     scores, differences = SCORES.read(table), table.with_name(DIFFERENCES_FILE)
     if not any(row["k"] == 1 for row in scores):
         raise InputError(f"{table} holds no pass@1 scores; run `code-eval score` again")
@@ -100,15 +111,13 @@ def _code_section(table: Path, figures: Path, number: int) -> dict[str, object]:
     if differences.exists() and (pairs := at_equal_passes(DIFFERENCES.read(differences))):
         drawings["code_differences"] = partial(paired_differences, pairs)
     suffix = f"_{number}" if number > 1 else ""
-    pictures = {name: _save_figure(figures, name + suffix, figure_files(draw)) for name, draw in drawings.items()}
+    pictures = {name: _add_figure(figures, name + suffix, figure_files(draw)) for name, draw in drawings.items()}
     return {"scores": scores, "pictures": pictures}
 
 
-def _save_figure(folder: Path, name: str, files: dict[str, bytes]) -> str:
-    """Write it in each format, and give the PNG in base 64."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for extension, content in files.items():
-        PICTURE.write(folder / f"{name}.{extension}", content)
+def _add_figure(figures: Pictures, name: str, files: dict[str, bytes]) -> str:
+    """Keep it in each format, and give the PNG in base 64."""
+    figures.update({f"{name}.{extension}": content for extension, content in files.items()})
     return b64encode(files["png"]).decode()
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from unmasklab.core.errors import InputError, unknown_name
 from unmasklab.runtime.files import digest, read_text
+from unmasklab.runtime.helpers import Helper, helpers_of, make_importable
 
 
 def plugin_file(spec: str) -> Path | None:
@@ -21,19 +22,31 @@ def plugin_file(spec: str) -> Path | None:
 
 
 def plugin_fingerprint(spec: str) -> str | None:
+    """Of the file's text; and after a plus, of its helper modules, if it has any."""
     file = plugin_file(spec)
-    return digest(read_text(file).encode()) if file else None
+    if file is None:
+        return None
+    source = read_text(file)
+    texts = [(name, helper.source.splitlines()) for name, helper in helpers_of(file, source).items()]
+    return digest(source.encode()) + (f"+{digest(repr(texts).encode())}" if texts else "")
+
+
+def without_helpers(fingerprints: str) -> str:
+    return re.sub(r"\+x[0-9a-f]{16}", "", fingerprints)
 
 
 def load_named(spec: str, kind: str, fits: Callable[[Any], bool]) -> Any:
     """The value that `file.py:name` names, which `fits` must accept. `kind` says in words what it accepts.
 
-    The file runs once for each text that it has had, so the same text gives the same object.
+    The file runs once for each text that it and its helper modules have had, so the same texts give the same object.
     """
     file = plugin_file(spec)
     if file is None:
         raise InputError(f"{spec!r} must name a {kind} too, as file.py:name")
-    name, values = spec.strip().rpartition(":")[2], vars(_run_file(file, read_text(file)))
+    source = read_text(file)
+    helpers = helpers_of(file, source)
+    make_importable(helpers)
+    name, values = spec.strip().rpartition(":")[2], vars(_run_file(file, source, tuple(helpers.values())))
     if name in values:
         if not fits(values[name]):
             raise InputError(f"{spec} is {values[name]!r:.80}, which is no {kind}")
@@ -69,9 +82,9 @@ def described(error: BaseException) -> str:
 
 
 @lru_cache(maxsize=32)
-def _run_file(file: Path, source: str) -> ModuleType:
+def _run_file(file: Path, source: str, helpers: tuple[Helper, ...]) -> ModuleType:
     # From the text, not by import: a cached .pyc can outlive an edit made within the same second.
-    module = ModuleType(f"unmasklab_plugin_{digest(source.encode())}")
+    module = ModuleType(f"unmasklab_plugin_{digest(repr((source, helpers)).encode())}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
     with explain_errors_in(file):

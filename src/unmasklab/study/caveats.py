@@ -34,8 +34,8 @@ def _ties(study: Study) -> str:
 
 def _collapse(study: Study) -> str:
     return " ".join(
-        f"{label}: {row['distinct']} distinct among {row['valid']} valid samples, where an exact sampler gives "
-        f"{row['distinct_exact']}."
+        f"{label}: {row['distinct']} distinct among {row['valid'] / row['seeds']:.0f} valid samples, "
+        f"where an exact sampler gives {row['distinct_exact']}."
         for label, row in best_few_step_greedy(study).items()
     )
 
