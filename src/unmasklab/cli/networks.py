@@ -1,6 +1,5 @@
 """Commands on a config in the study's format."""
 
-from json import dumps
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -77,14 +76,16 @@ def eval(
     json
         Print one JSON object, with a row for each prompt set and length under "results".
     """
-    from unmasklab.runtime.files import digest
-    from unmasklab.runtime.outputs import FileKind, check_writable
-    from unmasklab.training.evaluation import evaluate
+    from unmasklab.runtime.outputs import check_writable
+    from unmasklab.training.evaluation import examine
+    from unmasklab.training.records import save_evaluation
+    from unmasklab.training.subject import subject_of
 
     settings = read_config(config, seed)
     if save:
         check_writable(settings.figures(out_dir), folder=True)
-    rows = evaluate(settings, out_dir, checkpoint)
+    subject = subject_of(settings, out_dir, checkpoint)
+    rows = examine(subject)
     if json:
         print_json({"results": rows})
     else:
@@ -94,12 +95,7 @@ def eval(
         if any(row["prompts"] == "ood" for row in rows):
             print_line("ood prompts break rule 2, so their score, and its interval, is rule 1's.")
     if save:
-        source = {"config": settings.model_dump(mode="json"), "checkpoint": checkpoint and str(checkpoint)}
-        content = dumps({"format_version": 1, **source, "results": rows}, indent=1).encode()
-        # Named by its content, so that it never replaces another's.
-        path = settings.figures(out_dir) / f"eval-{digest(content)}.json"
-        FileKind("evaluation", lambda path: path.read_bytes() == content).write(path, content)
-        notice(f"saved {path}")
+        notice(f"saved {save_evaluation(subject, rows, settings.figures(out_dir))}")
 
 
 def _interval(row: "Row") -> str:

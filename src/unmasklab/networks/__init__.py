@@ -1,12 +1,12 @@
 """The transformer, its position schemes, and checkpoints as denoisers. Torch is imported only when one is loaded."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unmasklab.core.errors import needs_extra
+from unmasklab.core.errors import InputError, needs_extra
 from unmasklab.grammars.loading import load_grammar
+from unmasklab.networks.stored_grammar import is_python
 from unmasklab.oracle.oracle import Oracle
 
 if TYPE_CHECKING:
@@ -23,7 +23,8 @@ def load_checkpoint(
     path
         A checkpoint that `unmasklab train` wrote.
     oracle
-        Of the same grammar and prior, at any length; by default the one that it was trained on.
+        Of the same grammar and prior, at any length; by default the one that it was trained on. A checkpoint never
+        runs code, so a grammar in a Python file must be given: `Oracle(load_grammar("file.py:name"), length)`.
     device
         A torch device's name, or `auto` for a GPU where there is one.
 
@@ -34,17 +35,14 @@ def load_checkpoint(
     """
     with needs_extra("train"):
         from unmasklab.networks.checkpoint import read_checkpoint
-        from unmasklab.networks.denoiser import NetworkDenoiser
-        from unmasklab.networks.devices import choose_device
     checkpoint = read_checkpoint(Path(path))
     header = checkpoint.header
-    oracle = oracle or Oracle(load_grammar(header.grammar), header.length, header.prior)
-    checkpoint = checkpoint.for_target(oracle)
-    if new := [symbol for symbol, token in oracle.grammar.vocabulary.ids.items() if token in checkpoint.unseen]:
-        mend = "" if any(map(str.isascii, new)) else ", or give a Lark file the option alphabet=ascii"
-        warnings.warn(
-            f"the grammar has gained the symbols {''.join(new)[:40]!r} since {path} was trained. The network never "
-            f"writes them, so its learning error is infinite; train it further{mend}",
-            stacklevel=2,
-        )
-    return NetworkDenoiser(checkpoint.network().to(choose_device(device)), oracle, checkpoint.unseen)
+    if oracle is None:
+        if is_python(header.grammar):
+            raise InputError(
+                f"{path} was trained on a grammar in a Python file, and a checkpoint never runs code. If you trust "
+                "that file, name it yourself, as the second argument: "
+                f"ul.Oracle(ul.load_grammar({header.grammar!r}), {header.length}, {header.prior!r})"
+            )
+        oracle = Oracle(load_grammar(header.grammar), header.length, header.prior)
+    return checkpoint.denoiser(oracle, device)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -20,7 +21,11 @@ from unmasklab.core.settings import Prior, Settings
 from unmasklab.grammars.grammar import Grammar
 from unmasklab.grammars.lark_loading import is_lark, released_form
 from unmasklab.grammars.vocabulary import MASK, SPECIAL_NAMES, Vocabulary
+from unmasklab.networks import devices
+from unmasklab.networks.denoiser import NetworkDenoiser
+from unmasklab.networks.holdout import Lessons
 from unmasklab.networks.shape import Shape
+from unmasklab.networks.stored_grammar import fingerprint_without_helpers
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import read_bytes
@@ -47,6 +52,20 @@ class Header(Settings):
     shape: Shape
     #: What the trainer needs to go on.
     training: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def epoch(self) -> int | None:
+        """Up to 0.2.0, only the last checkpoint of a run says so."""
+        history = self.training.get("history")
+        return history[-1]["epoch"] if history else self.training.get("epoch")
+
+    @property
+    def lessons(self) -> Lessons | None:
+        try:
+            config = self.training["config"]
+            return Lessons(length=self.length, train_split=config["data"]["train_split"], seed=config["seed"])
+        except (KeyError, TypeError):
+            return None
 
 
 @dataclass(frozen=True)
@@ -89,10 +108,23 @@ class Checkpoint:
                 fingerprint, alphabet = released_form(grammar.name)
                 if trained_on == (fingerprint or grammar.name):
                     return Vocabulary.of(alphabet).ids
-        if trained_on != (grammar.fingerprint or grammar.name):
+        if trained_on != (grammar.fingerprint or grammar.name) and trained_on != fingerprint_without_helpers(grammar):
             other = "the rules or text that it has now" if header.grammar == grammar.name else grammar.name
             raise InputError(f"the checkpoint {self.path} was trained on the grammar {header.grammar}, not on {other}")
         return header.symbols or grammar.vocabulary.ids
+
+    def denoiser(self, oracle: Oracle, device: str) -> NetworkDenoiser:
+        fitted = self.for_target(oracle)
+        if new := [symbol for symbol, token in oracle.grammar.vocabulary.ids.items() if token in fitted.unseen]:
+            mend = "" if any(map(str.isascii, new)) else ", or give a Lark file the option alphabet=ascii"
+            warnings.warn(
+                f"the grammar has gained the symbols {''.join(new)[:40]!r} since {self.path} was trained. The network "
+                f"never writes them, so its learning error is infinite; train it further{mend}",
+                stacklevel=3,
+            )
+        # Strings were held out by a hash of their ids, which can't be followed once those have moved.
+        lessons = self.header.lessons if fitted is self else None
+        return NetworkDenoiser(fitted.network().to(devices.choose_device(device)), oracle, fitted.unseen, lessons)
 
     def network(self) -> Transformer:
         # Weights that are about to be replaced need no memory, and no numbers from the user's generator.

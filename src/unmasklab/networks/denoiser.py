@@ -11,6 +11,7 @@ from unmasklab.core.limits import MAX_NETWORK_LENGTH
 from unmasklab.core.protocols import ArrayPrediction, Denoiser
 from unmasklab.grammars.vocabulary import MASK
 from unmasklab.networks.devices import thread_count
+from unmasklab.networks.holdout import Holdout, Lessons
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
 
@@ -25,11 +26,18 @@ class NetworkDenoiser(Denoiser):
     #: For its passes; by default as many as torch has.
     threads: int | None = None
 
-    def __init__(self, network: Transformer, oracle: Oracle, unseen: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, network: Transformer, oracle: Oracle, unseen: tuple[int, ...] = (), lessons: Lessons | None = None
+    ) -> None:
         if oracle.length > MAX_NETWORK_LENGTH:
             raise InputError(f"the length is {oracle.length:,}, but the limit for a network is {MAX_NETWORK_LENGTH:,}")
         self._network, self.oracle, self._never = network, oracle, [MASK, *unseen]
         self.mask_id, self.vocab_size, self.blank = MASK, oracle.vocab_size, oracle.blank
+        self.lessons = lessons
+
+    def holdout(self) -> Holdout | None:
+        """Tells the strings that it was trained on from the others, if that is known."""
+        return self.lessons and self.lessons.holdout(self.oracle)
 
     def __call__(self, canvas: Ints, t: Floats | None = None) -> ArrayPrediction:
         canvas = check_canvas(canvas, len(self.blank), self.vocab_size)

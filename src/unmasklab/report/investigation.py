@@ -2,8 +2,8 @@
 
 from base64 import b64encode
 from functools import partial
-from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,13 +13,15 @@ from unmasklab.core.arrays import Floats
 from unmasklab.figures.pictures import figure_files
 from unmasklab.figures.style import add_legend, blank_figure, log_cost_axis, nats_axis
 from unmasklab.metrics.divergence import TIMES
-from unmasklab.report.templating import PAGE, TEMPLATES
+from unmasklab.report.templating import TEMPLATES
 from unmasklab.training.findings import Findings
+from unmasklab.training.records import write_beside_others
 
 #: A row of probabilities shows its likeliest tokens, and the one drawn.
 SHOWN_TOKENS = 5
 MOST_MAPS = 8
 SAMPLER_COLOUR, NETWORK_COLOUR = "#d55e00", "#0072b2"
+SIDES = {"seen": ("seen strings", "v", "--"), "held_out": ("held-out strings", "^", ":")}
 
 
 def write_investigation(findings: Findings, folder: Path) -> Path:
@@ -37,11 +39,7 @@ def write_investigation(findings: Findings, folder: Path) -> Path:
         found=findings, pictures=pictures, vocabulary=vocabulary, shown_tokens=_shown_tokens, most_maps=MOST_MAPS
     )
     # An earlier investigation that found something else keeps its page.
-    paths = (folder / f"investigation{f'-{number}' if number > 1 else ''}.html" for number in count(1))
-    path = next(path for path in paths if not path.exists() or path.read_bytes() == page.encode())
-    folder.mkdir(parents=True, exist_ok=True)
-    PAGE.write(path, page.encode())
-    return path
+    return write_beside_others("page", folder / "investigation.html", page.encode())
 
 
 def _shown_tokens(d: Floats, q: Floats, drawn: int) -> list[int]:
@@ -55,6 +53,12 @@ def _errors(findings: Findings) -> Figure:
     for name, colour in (("sampling_error", SAMPLER_COLOUR), ("learning_error", NETWORK_COLOUR)):
         means, errors = ([getattr(split, name + end) or 0 for split in splits.values()] for end in ("", "_se"))
         ax.errorbar(list(splits), means, errors, color=colour, marker="o", label=name.replace("_", " "))
+    for side, (label, marker, line) in SIDES.items():
+        name = f"learning_error_{side}"
+        if rows := {steps: row for steps, row in findings.sides_by_steps.items() if row.get(name) is not None}:
+            means, errors = ([row[name + end] or 0 for row in rows.values()] for end in ("", "_se"))
+            style: dict[str, Any] = {"color": NETWORK_COLOUR, "marker": marker, "linestyle": line, "fillstyle": "none"}
+            ax.errorbar(list(rows), means, errors, label=f"learning error, {label}", **style)
     ax.set(xlabel=f"steps T of {findings.schedule}", ylabel="nats a sample")
     log_cost_axis(ax)
     nats_axis(ax)

@@ -1,12 +1,13 @@
 """Configs with the study's keys."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from unmasklab.core.errors import InputError, check_version, match_name
+from unmasklab.core.errors import InputError, check_version, match_name, needs_extra
 from unmasklab.core.limits import MAX_STEPS
 from unmasklab.core.settings import Draws, Prior, SamplerName, Settings, Several, one_of
 from unmasklab.decoders.schedules import Gaussian, Schedule, Uniform
@@ -14,7 +15,11 @@ from unmasklab.experiments.cell import Cell
 from unmasklab.experiments.grid import Grid
 from unmasklab.grammars.loading import load_grammar
 from unmasklab.networks.shape import Shape
+from unmasklab.networks.stored_grammar import standard_name
 from unmasklab.runtime.yaml_files import read_yaml
+
+if TYPE_CHECKING:
+    from unmasklab.networks.checkpoint import Checkpoint
 
 PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
 LAST_CHECKPOINT = "last.safetensors"
@@ -182,9 +187,69 @@ class Config(Section):
         return "canvas:" if load_grammar(self.data.grammar).prompts else None
 
     def grid(self, outputs: Path) -> Grid:
-        denoiser = "oracle" if self.model.architecture == "oracle" else str(self.models(outputs) / LAST_CHECKPOINT)
-        own: dict[str, Any] = vars(self.cell()) | {"denoiser": denoiser}
-        return Grid(**{Grid.field_named(key): value for key, value in (*own.items(), *self.sweep.items())})
+        listed = {Grid.field_named(key): value for key, value in self.sweep.items()}
+        config = self
+        if self.model.architecture != "oracle" and "denoisers" not in listed:
+            checkpoint = self.own_checkpoint(outputs, "add `sweep: {{checkpoint: {}}}`")
+            config, listed = self.with_training_of(checkpoint), listed | {"denoisers": str(checkpoint.path)}
+        return Grid(**{Grid.field_named(key): value for key, value in vars(config.cell()).items()} | listed)
+
+    def own_checkpoint(self, outputs: Path, how_to_name: str) -> "Checkpoint":
+        """The experiment's last checkpoint. It is refused if this config would train another network."""
+        with needs_extra("train"):
+            from unmasklab.networks.checkpoint import read_checkpoint
+        path = self.models(outputs) / LAST_CHECKPOINT
+        if not path.exists():
+            raise InputError(
+                f"there is no checkpoint {path}; run `unmasklab train` on this config, or {how_to_name.format('FILE')}"
+            )
+        checkpoint = read_checkpoint(path)
+        before, now = (stored_config(checkpoint) or self.with_training_of(checkpoint))._recipe(), self._recipe()
+        done, wanted = checkpoint.header.epoch, self.training.epochs
+        # A run that is cut short, or still going, is this config's own.
+        if done and before["training.epochs"] != wanted:
+            before["training.epochs"] = done
+        if changed := [key for key in now if self._states(key) and before.get(key, now[key]) != now[key]]:
+            differences = "; ".join(f"{key} = {before[key]}, not {now[key]}" for key in changed)
+            can_go_on = changed == ["training.epochs"] and before["training.epochs"] < wanted
+            raise InputError(
+                f"{path} was trained with {differences}. Run `unmasklab train` on this config"
+                f"{'' if can_go_on else ', under another paths.experiment_name'}; "
+                f"or, to measure that checkpoint as it is, {how_to_name.format(path)}"
+            )
+        if done and done < before["training.epochs"]:
+            warnings.warn(f"{path} has had {done} of its {before['training.epochs']} epochs", stacklevel=2)
+        return checkpoint
+
+    def with_training_of(self, checkpoint: "Checkpoint") -> "Config":
+        """It evaluates and decodes as this config does, but tells of the checkpoint's network and training."""
+        stored = stored_config(checkpoint) or self
+        model = stored.model.model_copy(update=checkpoint.header.shape.model_dump() | {"T": self.model.T})
+        data = self.data.model_copy(update=stored.data.model_dump(include={"batch_size", "train_split"}))
+        return self.model_copy(update={"model": model, "data": data, "training": stored.training})
+
+    def _recipe(self) -> dict[str, Any]:
+        """What decides the weights, by dotted key. The grammar and the prior are checked as a network is loaded."""
+        values = self.model_dump(mode="json", include={"seed", "data", "model", "training"})
+        recipe = _dotted(values) | {"training.loss_type": self.loss, "schedule": self.schedule.spec}
+        unused = {
+            "eq8": ["model.T"],
+            "eq9": ["model.sampling_eps"],
+            "cross_entropy": ["model.T", "model.sampling_eps", "schedule", "training.loss_type"],
+        }
+        left_out = ["data.grammar", "data.prior", *unused[self.loss]]
+        return {key: value for key, value in recipe.items() if key not in left_out}
+
+    def _states(self, key: str) -> bool:
+        """Whether this config makes a claim on a key of the recipe.
+
+        With a section `training` it tells of all the training, so a key that is left out has its default. Without
+        one it may be just for evaluation: only the keys that it has count, and not its seed, schedule or T.
+        """
+        if "training" in self.model_fields_set:
+            return True
+        section, _, name = key.partition(".")
+        return section in ("data", "model") and name != "T" and name in getattr(self, section).model_fields_set
 
     def models(self, outputs: Path) -> Path:
         return outputs / self.paths.experiment_name / self.paths.models_dir
@@ -198,15 +263,10 @@ class Config(Section):
         return self.model_copy(update={"seed": Draws(samples=0, seed=seed).seed, "paths": paths})
 
     def identity(self) -> dict[str, Any]:
-        """What makes it the same training run, by dotted key and in one spelling."""
+        """What makes it the same training run, by dotted key and in one spelling. It runs no code."""
         values = self.model_dump(mode="json", exclude=_FREE_KEYS)
-        values["data"]["grammar"], values["schedule"] = load_grammar(self.data.grammar).name, self.schedule.spec
-        flat: dict[str, Any] = {}
-        for key, value in values.items():
-            flat |= (
-                {f"{key}.{inner}": entry for inner, entry in value.items()} if isinstance(value, dict) else {key: value}
-            )
-        return flat
+        values["data"]["grammar"], values["schedule"] = standard_name(self.data.grammar), self.schedule.spec
+        return _dotted(values)
 
     def notices(self) -> Iterator[str]:
         """What the config says that is not followed."""
@@ -225,6 +285,23 @@ class Config(Section):
                 yield f"model.{key} is {given}, but follows from the grammar; {needed} is used"
         if self.loss != self.training.loss_type and "loss_type" in self.training.model_fields_set:
             yield f"a causal network trains by cross_entropy, not {self.training.loss_type}"
+
+
+def stored_config(checkpoint: "Checkpoint") -> Config | None:
+    """The config that trained a checkpoint. Nothing that it names is loaded."""
+    if "config" not in checkpoint.header.training:
+        return None
+    try:
+        return Config(**checkpoint.header.training["config"])
+    except (InputError, TypeError) as error:
+        raise InputError(f"the checkpoint {checkpoint.path} is damaged: in its config, {error}") from None
+
+
+def _dotted(values: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= {f"{key}.{inner}": entry for inner, entry in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
 
 
 def is_study_config(path: Path) -> bool:

@@ -31,6 +31,8 @@ class Findings:
     split: ErrorSplit | None
     #: The errors under the config's schedule, by step budget.
     splits_by_steps: dict[int, ErrorSplit]
+    #: Their learning errors on seen and on held-out strings. A row is empty where no string is held out.
+    sides_by_steps: dict[int, Row]
     schedule: str | None
     kl_sums: Floats
     kl_counts: Floats

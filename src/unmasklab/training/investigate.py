@@ -9,6 +9,7 @@ from unmasklab.core.protocols import Denoiser
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoding.run import Run
 from unmasklab.experiments.cell import Cell
+from unmasklab.experiments.held_out import learning_error_by_side
 from unmasklab.experiments.measure import decode_cell, split_cell
 from unmasklab.experiments.table import ERRORS
 from unmasklab.grammars.vocabulary import MASK
@@ -18,18 +19,19 @@ from unmasklab.metrics.divergence import TIMES, kl_table
 from unmasklab.metrics.likelihood import likelihood_scores
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.training.config import Config
-from unmasklab.training.evaluation import denoiser_source
 from unmasklab.training.findings import Findings, Reveal
+from unmasklab.training.subject import subject_of
 
 STORIES = 2
 BUDGETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -> Findings:
-    config, denoiser_for = denoiser_source(config, outputs, checkpoint)
+    subject = subject_of(config, outputs, checkpoint)
+    config = subject.config
     cell = config.cell().checked()
     oracle, causal = cell.oracle(), config.model.causal
-    denoiser, budgets = denoiser_for(oracle), () if causal else BUDGETS
+    denoiser, budgets = subject.denoiser(oracle), () if causal else BUDGETS
     # The errors are defined for plain categorical sampling alone.
     plain = replace(cell, sampler="categorical", temperature=1.0)
     with progress_bar("decodes", cell.samples * (2 + len(budgets) + len(TIMES))) as advance:
@@ -43,6 +45,7 @@ def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -
     summary = {
         **{name: rates[name] for name in ("accuracy", "accuracy_low", "accuracy_high")},
         **{name: getattr(split, name, None) for name in ERRORS},
+        **learning_error_by_side(denoiser, split),
         "samples": cell.samples,
         "blamed_on_denoiser": int(blame.on_denoiser.sum()),
         "blamed_on_sampler": int(blame.on_sampler.sum()),
@@ -61,6 +64,7 @@ def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -
         summary=summary,
         split=split,
         splits_by_steps={steps: found for steps, found in splits.items() if found},
+        sides_by_steps={steps: learning_error_by_side(denoiser, found) for steps, found in splits.items() if found},
         schedule=None if causal else config.schedule.spec,
         kl_sums=kl_sums,
         kl_counts=kl_counts,

@@ -8,28 +8,35 @@ from statistics import fmean
 
 import numpy as np
 import torch
-import yaml
 
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.limits import MAX_ACTIVATIONS
 from unmasklab.experiments.table import Row
-from unmasklab.figures.learning import LOGGED, learning_curves
+from unmasklab.figures.learning import learning_curves
 from unmasklab.figures.pictures import PICTURE, figure_files
-from unmasklab.networks.checkpoint import Checkpoint, Header, read_checkpoint
+from unmasklab.networks.checkpoint import CHECKPOINT, Checkpoint, Header, read_checkpoint
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.devices import choose_device
 from unmasklab.networks.transformer import Transformer
-from unmasklab.runtime.outputs import FileKind, check_writable, locked_folder
+from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.progress import progress_bar
-from unmasklab.training.config import LAST_CHECKPOINT, Config, load_config
+from unmasklab.training.config import LAST_CHECKPOINT, Config, stored_config
 from unmasklab.training.data import Strings
 from unmasklab.training.evaluation import Exam
+from unmasklab.training.folder import (
+    LOG,
+    PLOT,
+    SNAPSHOT,
+    epoch_name,
+    log_file,
+    log_text,
+    read_snapshot,
+    snapshot_file,
+    snapshot_text,
+)
 from unmasklab.training.learner import Learner
 from unmasklab.training.losses import Loss
 
-SNAPSHOT, LOG = "config_snapshot.yaml", "loss_log.txt"
-SNAPSHOT_FILE = FileKind("snapshot", lambda path: path.read_bytes().startswith(b"format_version:"))
-LOG_FILE = FileKind("log", lambda path: path.read_bytes().startswith("\t".join(LOGGED).encode() + b"\n"))
 MOST_STEPS_PER_EPOCH = 16
 VALIDATION_BATCHES = 16
 
@@ -37,8 +44,8 @@ VALIDATION_BATCHES = 16
 def train(config: Config, outputs: Path, announce: Callable[[Row], object]) -> list[Row]:
     """Train, from the last checkpoint if there is one. Gives a row for each evaluation, and announces new ones."""
     trainer = Trainer(config, outputs)
-    check_writable(trainer.models / LAST_CHECKPOINT)
-    check_writable(trainer.figures / LOG)
+    # Before the lock too, which is a file, so that a refusal leaves the folder just as it was.
+    trainer.check_folder()
     with locked_folder(trainer.folder), explain_memory("lower data.batch_size, under another paths.experiment_name"):
         trainer.resume()
         trainer.run(announce)
@@ -84,27 +91,38 @@ class Trainer:
     def epochs_done(self) -> int:
         return int(self.history[-1]["epoch"]) if self.history else 0
 
-    def resume(self) -> None:
-        """Take up the folder's run, or refuse if it is another's."""
+    def check_folder(self) -> Checkpoint | None:
+        """Refuse another run's folder, and any file that this run would replace but did not write.
+
+        Gives the checkpoint to go on from, and changes nothing.
+        """
         for snapshot in self.folder.rglob(SNAPSHOT):
-            if any(snapshot.parent.glob("*.safetensors")):
-                self._check_same_run(load_config(snapshot))
-        if (last := self.models / LAST_CHECKPOINT).exists():
-            try:
-                checkpoint = read_checkpoint(last)
-            except InputError as error:
-                raise InputError(f"{error}. Move it away to train from the start") from None
-            if "history" not in checkpoint.header.training:
-                raise InputError(f"{last} has no optimiser state to go on from; move it away to train from the start")
-            self._check_same_run(Config(**checkpoint.header.training["config"]))
-            checkpoint = checkpoint.for_target(self.oracle)
-            self._learn_with(checkpoint.network())
-            self.learner.restore_moments(checkpoint.tensors)
-            self.history = list(checkpoint.header.training["history"])
+            if snapshot.is_file() and snapshot.stat().st_size and any(snapshot.parent.glob("*.safetensors")):
+                self._check_same_run(read_snapshot(snapshot), snapshot)
+        last = self._own_checkpoint(self.models / LAST_CHECKPOINT)
+        if last and "history" not in last.header.training:
+            raise InputError(f"{last.path} has no optimiser state to go on from; move it away to train from the start")
+        done, epochs = (last and last.header.epoch) or 0, self.config.training.epochs
+        for path in sorted(self.models.glob("epoch_*.safetensors")):
+            number = path.stem.removeprefix("epoch_")
+            epoch = int(number) if number.isdecimal() else 0
+            if path.name == epoch_name(epoch) and done < epoch <= epochs and self._is_saved(epoch):
+                self._own_checkpoint(path)
+        if done < epochs:
+            stored = last and stored_config(last)
+            snapshot_file([stored.notes, self.config.notes] if stored else None).check(self.models / SNAPSHOT)
+        log_file(last.header.training["history"] if last else []).check(self.figures / LOG)
+        PICTURE.check(self.figures / PLOT)
+        return last
+
+    def resume(self) -> None:
+        if last := self.check_folder():
+            self._learn_with(last.network())
+            self.learner.restore_moments(last.tensors)
+            self.history = list(last.header.training["history"])
             self._write_log()
         if self.epochs_done < self.config.training.epochs:
-            settings = yaml.safe_dump(self.config.model_dump(mode="json"), sort_keys=False)
-            SNAPSHOT_FILE.write(self.models / SNAPSHOT, settings.encode())
+            snapshot_file(None).write(self.models / SNAPSHOT, snapshot_text(self.config).encode())
 
     def run(self, announce: Callable[[Row], object]) -> None:
         epochs, losses = self.config.training.epochs, []
@@ -117,23 +135,40 @@ class Trainer:
                     batch = self.loss.batch(self.strings.draw(self.config.data.batch_size, rng), rng)
                     losses.append(self._finite(self.learner.step(batch, step + 1), epoch))
                     advance(1)
-                if epoch % self.config.evaluation.eval_every == 0 or epoch == epochs:
+                if self._is_saved(epoch):
                     measured = {"loss": fmean(losses), "validation_loss": self._finite(self._validation_loss(), epoch)}
                     self.history.append({"epoch": epoch, **measured, **self.exam.sit(self.denoiser)})
                     self._save()
                     announce(self.history[-1])
                     losses = []
 
+    def _is_saved(self, epoch: int) -> bool:
+        return epoch % self.config.evaluation.eval_every == 0 or epoch == self.config.training.epochs
+
+    def _own_checkpoint(self, path: Path) -> Checkpoint | None:
+        """The checkpoint at a path that this run writes, if there is one. Another run's is refused."""
+        try:
+            CHECKPOINT.check(path)
+            if not path.exists():
+                return None
+            checkpoint = read_checkpoint(path)
+        except InputError as error:
+            raise InputError(f"{error}. Move it away to train anew" if path.is_file() else str(error)) from None
+        if (stored := stored_config(checkpoint)) is None:
+            raise InputError(f"{path} is not a checkpoint of this run, so it is left as it is; move it away")
+        self._check_same_run(stored, path)
+        return checkpoint.for_target(self.oracle)
+
     def _learn_with(self, network: Transformer) -> None:
         self.denoiser = NetworkDenoiser(network.to(self.device), self.exam.oracle)
         self.learner = Learner(network, self.config.training)
 
-    def _check_same_run(self, stored: Config) -> None:
+    def _check_same_run(self, stored: Config, source: Path) -> None:
         before, now = stored.identity(), self.config.identity()
         if changed := [key for key in now if before[key] != now[key]]:
             raise InputError(
-                f"{self.folder} holds another run, with {changed[0]} = {before[changed[0]]}, not {now[changed[0]]}; "
-                "choose another paths.experiment_name"
+                f"{self.folder} holds another run, with {changed[0]} = {before[changed[0]]}, not {now[changed[0]]}, "
+                f"in {source.name}; choose another paths.experiment_name"
             )
 
     def _finite(self, loss: float, epoch: int) -> float:
@@ -165,13 +200,13 @@ class Trainer:
             shape=self.config.model.shape,
         )
         config, weights = {"config": self.config.model_dump(mode="json")}, self.learner.weights()
-        Checkpoint(self.models / f"epoch_{self.epochs_done:06}.safetensors", header(training=config), weights).save()
+        dated = header(training=config | {"epoch": self.epochs_done})
+        Checkpoint(self.models / epoch_name(self.epochs_done), dated, weights).save()
         resumable = header(training=config | {"history": self.history})
         Checkpoint(self.models / LAST_CHECKPOINT, resumable, weights | self.learner.moments()).save()
         self._write_log()
 
     def _write_log(self) -> None:
-        lines = [LOGGED, *([f"{row[name]:.6g}" for name in LOGGED] for row in self.history)]
-        LOG_FILE.write(self.figures / LOG, "".join("\t".join(line) + "\n" for line in lines).encode())
+        log_file([]).write(self.figures / LOG, log_text(self.history).encode())
         draw = partial(learning_curves, self.history, self.strings.holds_out)
-        PICTURE.write(self.figures / "plot.png", figure_files(draw, ["png"])["png"])
+        PICTURE.write(self.figures / PLOT, figure_files(draw, ["png"])["png"])
