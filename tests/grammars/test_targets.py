@@ -342,7 +342,7 @@ CHAIN = '{"initial": [1, 1], "transitions": [[1, %s], [1, 1]]%s}'
         ("c.json", '{"initial": {"z": 1}, "arcs": [["p", "a", "p", 1]]}', "the state 'z', which no arc has"),
         ("c.json", '{"initial": [1], "arcs": [[0, "a", 0, -1]]}', "arcs[0]: the weight is -1"),
         ("c.json", '{"initial": [1], "arcs": [[0, "a", 0]]}', "arcs[0] is"),
-        ("c.json", "{", "not JSON"),
+        ("c.json", "{", "c.json, line 1 is not valid JSON"),
         ("c.npz", "text", "numpy.savez"),
         ("ngram:file=t.txt", "", "the corpus is empty"),
         ("ngram:file=t.txt", " \n\n", "the corpus is empty"),

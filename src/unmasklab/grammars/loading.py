@@ -15,6 +15,7 @@ from unmasklab.grammars.grammar import Grammar
 from unmasklab.grammars.lark_loading import is_lark, load_lark
 from unmasklab.grammars.library import BY_LABEL, BY_NAME
 from unmasklab.grammars.ngrams import NGramFile, Stdlib
+from unmasklab.grammars.other_forms import ARPA, OPENFST, refuse_doubtful_list
 from unmasklab.grammars.pcfg import parse_pcfg
 from unmasklab.grammars.regex import regex_automaton
 from unmasklab.grammars.string_lists import TABLE_SUFFIXES, StringsFile
@@ -33,6 +34,7 @@ WITH_OPTIONS: dict[str, type[NGramFile | Stdlib | StringsFile | Task]] = {
     "latin": Latin,
     "sudoku": Sudoku,
 }
+_FILES = "a .lark file, a .pcfg, .cfg, .txt, .csv, .npz or .json file, file.py:name, or ngram:file=F for any text"
 
 
 def load_grammar(source: str | os.PathLike[str] | Automaton | Grammar) -> Grammar:
@@ -46,7 +48,7 @@ def load_grammar(source: str | os.PathLike[str] | Automaton | Grammar) -> Gramma
         - a built-in grammar's name or label, such as `aNbN` or `L3`;
         - `regex:PATTERN`, a `.lark` file, or an `Automaton`;
         - an n-gram: `ngram:file=F,order=N`, or `stdlib`, which needs no file;
-        - a `.pcfg` file, a list of strings in `.txt` or `.csv`, or arrays in `.npz` or `.json`;
+        - a `.pcfg` or `.cfg` file, a list of strings in `.txt` or `.csv`, or arrays in `.npz` or `.json`;
         - a task: `copy:n=N`, `shuffle:n=N`, `replace:n=N`, `latin:n=N` or `sudoku`;
         - `file.py:name`, for a `Grammar` or an `Automaton` in a Python file.
 
@@ -80,14 +82,21 @@ def load_grammar(source: str | os.PathLike[str] | Automaton | Grammar) -> Gramma
     try:
         return built_in[match_name("grammar", name, [*built_in, *WITH_OPTIONS])]
     except InputError as error:
-        kinds = "a .lark file, a .pcfg, .txt, .csv, .npz or .json file, file.py:name, or ngram:file=F for any text"
-        raise InputError(f"{error}; or regex:PATTERN, or {kinds}") from None
+        if (suffix := Path(name).suffix)[1:].isalpha():
+            raise InputError(f"unknown grammar {name!r}: a {suffix} file is not read; give {_FILES}") from None
+        raise InputError(f"{error}; or regex:PATTERN, or {_FILES}") from None
 
 
 def _from_file(name: str) -> Grammar | None:
     suffix = Path(name).suffix.lower()
-    if suffix == ".pcfg":
+    if name.lower().endswith((".arpa", ".arpa.gz", ".lm")):
+        raise InputError(ARPA)
+    if suffix in (".fst", ".att"):
+        raise InputError(f"it is {OPENFST}")
+    if suffix in (".pcfg", ".cfg"):
         return _from_pcfg(read_text(Path(name), MAX_CORPUS_BYTES), name)
+    if suffix == ".txt":
+        _check_list(read_text(Path(name), MAX_CORPUS_BYTES), name)
     if suffix in (".txt", *TABLE_SUFFIXES):
         return StringsFile(file=Path(name)).load(name)
     return load_arrays(name) if suffix in (".npz", ".json") else None
@@ -103,6 +112,7 @@ def _naming(name: str) -> Iterator[None]:
 
 # One source gives one object, by which its oracle is cached.
 _from_pcfg = lru_cache(maxsize=8)(parse_pcfg)
+_check_list = lru_cache(maxsize=8)(refuse_doubtful_list)
 
 
 @lru_cache(maxsize=32)

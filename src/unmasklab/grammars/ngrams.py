@@ -15,9 +15,10 @@ from unmasklab.core.settings import one_of
 from unmasklab.grammars.corpus import SPLITTERS, pieces, stdlib_text
 from unmasklab.grammars.grammar import Grammar
 from unmasklab.grammars.ngram_fit import fit_ngram
+from unmasklab.grammars.other_forms import refuse_models
 from unmasklab.grammars.specs import OfFile, Options
 from unmasklab.grammars.vocabulary import Vocabulary
-from unmasklab.runtime.files import digest, read_text
+from unmasklab.runtime.files import BYTE_ORDER_MARK, digest, read_text
 
 Unit = Annotated[str, one_of("unit", *SPLITTERS)]
 #: What the symbols past the cap on the vocabulary become.
@@ -42,7 +43,8 @@ class Fit(Options):
         return self
 
     def fitted(self, text: str, name: str) -> Grammar:
-        passages = self._passages(text)
+        refuse_models(text)
+        passages = self._passages(text.replace(BYTE_ORDER_MARK, ""))
         counts = Counter(chain.from_iterable(passages))
         if not counts or text.isspace():
             raise InputError("the corpus is empty; give a text with at least one symbol")

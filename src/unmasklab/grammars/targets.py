@@ -3,6 +3,7 @@
 Weights need not sum to 1: p is a string's weight, normalised over the contents that fit the canvas.
 """
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Annotated, Any
@@ -106,15 +107,20 @@ def weighted_automaton(
     -------
     Grammar
     """
-    listed = list(arcs)
+    in_text_array = isinstance(arcs, np.ndarray) and arcs.dtype.kind in "SUV"
+    listed = list(arcs.tolist() if isinstance(arcs, np.ndarray) and in_text_array else arcs)
     for index, arc in enumerate(listed):
         if not isinstance(arc, list | tuple | np.ndarray) or len(arc) != 4 or not _hashable(arc):
             raise InputError(f"arcs[{index}] is {arc!r:.80}, but an arc is (source, symbol, target, weight)")
     if not listed:
         raise InputError("the automaton has no arcs")
-    sources, labels, targets, weights = zip(*listed, strict=True)
+    sources, labels, targets, weights = (tuple(map(_decoded, column)) for column in zip(*listed, strict=True))
+    symbols = None if symbols is None else _names(symbols)
+    if in_text_array or all(isinstance(weight, str) for weight in weights):
+        named = None if symbols is None else set(symbols)
+        labels = tuple(_label_of_text(label, named) for label in labels)
     if symbols is None:
-        symbols = sorted({label for label in labels if label and isinstance(label, str)}) or None
+        symbols = _names_in_arcs(labels)
     states = {state: number for number, state in enumerate(dict.fromkeys(map(_state, sources + targets)))}
     numbers = {str(symbol): number for number, symbol in enumerate(() if symbols is None else symbols)}
     arrays: dict[str, Any] = {
@@ -125,6 +131,8 @@ def weighted_automaton(
         "weight": [read_weight(weight, f"arcs[{index}]") for index, weight in enumerate(weights)],
         "end": None if end is None else _by_state("end", end, states),
     }
+    if end is not None and not isinstance(end, Mapping) and len(end) < len(states):
+        raise InputError(f"end must have a weight for each of the {len(states):,} states, and not list the final ones")
     return _named("weighted_automaton", WeightedAutomaton(**arrays), symbols)
 
 
@@ -204,7 +212,7 @@ def strings(listed: Iterable[str] | Mapping[str, float], *, by: str = "character
 
 
 def _named(name: str, definition: NGram | HiddenMarkov | WeightedAutomaton, symbols: Sequence[str] | None) -> Grammar:
-    names = [str(symbol) for symbol in (range(definition.symbols) if symbols is None else symbols)]
+    names = _names(range(definition.symbols) if symbols is None else symbols)
     spare = isinstance(definition, WeightedAutomaton) and len(names) > definition.symbols
     if len(names) != definition.symbols and not spare:
         raise InputError(f"symbols has {len(names):,} names, but the weights are for {definition.symbols:,} symbols")
@@ -218,13 +226,50 @@ def _named(name: str, definition: NGram | HiddenMarkov | WeightedAutomaton, symb
     )
 
 
+def _decoded(value: Any) -> Any:
+    """Arrays often hold their text as bytes."""
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        raise InputError(f"the name {value!r:.80} is not UTF-8; give names as text") from None
+
+
+def _names(symbols: Iterable[object]) -> list[str]:
+    if isinstance(symbols, Mapping | set | frozenset):
+        raise InputError("symbols must be a list, in the order of their numbers")
+    names = [_decoded(symbol) for symbol in _decoded(symbols)]
+    for index, name in enumerate(names):
+        if name is None or isinstance(name, list | dict | np.ndarray):
+            raise InputError(f"symbols[{index}] is {name!r:.80}, but must be one name")
+    return list(map(str, names))
+
+
+def _label_of_text(label: Any, named: set[str] | None) -> Any:
+    """Where arcs are all text, their numbers are too. Without a list of names, only -1 is surely a number."""
+    number = r"-1(\.0*)?" if named is None else r"(-1|\d{1,9})(\.0*)?"
+    is_number = isinstance(label, str) and label not in (named or ()) and re.fullmatch(number, label)
+    return int(float(label)) if is_number else label
+
+
+def _names_in_arcs(labels: Sequence[Any]) -> list[str] | None:
+    names = {label for label in labels if label and isinstance(label, str)}
+    for index, label in enumerate(labels):
+        if label in ("<eps>", "<epsilon>", "@0@", "None"):
+            raise InputError(
+                f"arcs[{index}] reads {label!r}; write -1 if it reads nothing, and otherwise list the names in symbols"
+            )
+        if names and not isinstance(label, str) and label not in (None, SILENT):
+            raise InputError(f"arcs[{index}] reads the number {label!r}, and others read names; list them in symbols")
+    return sorted(names) or None
+
+
 def _hashable(arc: Iterable[object]) -> bool:
     return all(isinstance(part, Hashable) for part in arc)
 
 
 def _state(state: object) -> str:
     """One spelling, since an array holds its state numbers as floats, and JSON's keys are text."""
-    return str(int(state) if isinstance(state, float) and state.is_integer() else state)
+    return str(int(state) if isinstance(state, float | np.floating) and state.is_integer() else _decoded(state))
 
 
 def _symbol_number(index: int, label: Any, numbers: dict[str, int]) -> int:
@@ -238,7 +283,7 @@ def _symbol_number(index: int, label: Any, numbers: dict[str, int]) -> int:
 
 
 def _by_state(name: str, weights: Mapping[Any, float] | Sequence[float], states: dict[str, int]) -> list[float]:
-    if not isinstance(weights, Mapping | list | tuple | np.ndarray):
+    if not isinstance(weights, Mapping | list | tuple | np.ndarray) or not getattr(weights, "shape", True):
         raise InputError(f"{name} must give a weight for each state, as {{state: weight}} or a list")
     table = [0.0] * len(states)
     for state, given in weights.items() if isinstance(weights, Mapping) else enumerate(weights):

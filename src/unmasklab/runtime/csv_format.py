@@ -1,7 +1,5 @@
 """Typed, versioned CSV tables that survive a trip through a spreadsheet."""
 
-import io
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from unmasklab.core.errors import InputError, check_version
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
+from unmasklab.runtime.records import parse_table
 
 # Polars is imported where it is used: it is slow to load, and most commands read no table.
 if TYPE_CHECKING:
@@ -60,14 +59,7 @@ class CsvFormat:
     def read(self, path: Path, *, to_rewrite: bool = False) -> list[Row]:
         import polars as pl
 
-        text, separator, first_line = _body(read_text(path, most_bytes=None))
-        try:
-            raw = pl.read_csv(io.StringIO(text), separator=separator, infer_schema=False)
-            raw = raw.rename(lambda name: name.strip().lower())
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{path} is not a readable CSV file: {str(error).splitlines()[0]}") from None
-        raw = raw.with_columns(pl.all().str.strip_chars_start(" ").replace("", None))
-        raw = raw.with_row_index("_line", first_line + 1).filter(pl.any_horizontal(pl.exclude("_line").is_not_null()))
+        raw, separator = self._cells(path, to_rewrite)
         if "format_version" in raw.columns:
             versions = list(self._typed(path, raw, "format_version", separator).unique())
             for version in versions:
@@ -80,6 +72,34 @@ class CsvFormat:
             raise InputError(f"{path} has the added column {added[0]!r}, which this run would lose; move it to a copy")
         return pl.DataFrame([self._typed(path, raw, column, separator) for column in self.columns]).to_dicts()
 
+    def _cells(self, path: Path, to_rewrite: bool) -> tuple["pl.DataFrame", str]:
+        """The rows below the header as text, each with its `_line`; and their separator."""
+        import polars as pl
+
+        def is_header(cells: list[str]) -> bool:
+            return len(self.columns.keys() & _names(cells)) > 1
+
+        separator, rows = parse_table(read_text(path, most_bytes=None), path, is_header)
+        # A title is short. A longer row above the header may be a result, which must not be dropped.
+        top = next((line for line, cells in rows.items() if is_header(cells) or len(cells) > 2), 0)
+        if not top or not is_header(rows[top]):
+            lacking = ", ".join(list(self.columns)[:5])
+            raise InputError(f"{path} is not a {self.name} table: its first line lacks {lacking}")
+        if to_rewrite and min(rows) < top:
+            raise InputError(f"{path}, line {min(rows)} is a title, which this run would lose; move it to a copy")
+        header = [name or f"#{place}" for place, name in enumerate(_names(rows[top]), start=1)]
+        if twice := [name for name in header if ["_line", *header].count(name) > 1]:
+            raise InputError(f"{path}, line {top}: two columns are named {twice[0]!r}; keep one")
+        # Tables that were joined repeat their header.
+        body = {line: cells for line, cells in rows.items() if line > top and cells != rows[top]}
+        for line, cells in body.items():
+            if len(cells) > len(header):
+                raise InputError(f"{path}, line {line} has {len(cells)} cells, but the header names {len(header)}")
+            cells += [""] * (len(header) - len(cells))
+        raw = pl.DataFrame(list(body.values()), schema=dict.fromkeys(header, pl.String), orient="row")
+        raw = raw.with_columns(pl.all().str.strip_chars_start(" ").replace("", None))
+        return raw.with_columns(_line=pl.Series(list(body), dtype=pl.Int64)), separator
+
     def _typed(self, path: Path, raw: "pl.DataFrame", column: str, separator: str) -> "pl.Series":
         import polars as pl
 
@@ -90,6 +110,8 @@ class CsvFormat:
             truths = {"true": True, "false": False}
             values = text.str.strip_chars().str.to_lowercase().replace_strict(truths, default=None)
         else:
+            if separator != ",":
+                _check_marks(path, raw, column)
             # Where commas do not part the fields, they are decimal commas.
             number = text.str.strip_chars().str.replace(",", "," if separator == "," else ".")
             if kind is int:
@@ -108,9 +130,17 @@ class CsvFormat:
         return values
 
 
-def _body(text: str) -> tuple[str, str, int]:
-    """The text from its header on, its separator, and the header's line. Excel names the separator on a line above."""
-    above = re.match(r'\s*(?:"?sep=([ -~\t])"?[,;\t ]*\n\s*)?', text, re.IGNORECASE)
-    assert above
-    body = text[above.end() :].rstrip()
-    return body, above[1] or max(",;\t", key=body.partition("\n")[0].count), above[0].count("\n") + 1
+def _names(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _check_marks(path: Path, raw: "pl.DataFrame", column: str) -> None:
+    """In a column of decimal commas, 1.234 may be a thousand and more; and so may 1,234 among decimal points."""
+    for mark, other in (".,", ",."):
+        doubtful = raw[column].str.contains(rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$")
+        if doubtful.any() and raw[column].str.contains(rf"^-?\d+[{other}]\d+\s*$").any():
+            line, value = raw.filter(doubtful).select("_line", column).row(0)
+            raise InputError(
+                f"{path}, line {line}: {column} is {value!r}, which can be read in two ways; "
+                "save the table with one decimal mark, and none for thousands"
+            )

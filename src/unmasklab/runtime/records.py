@@ -28,6 +28,15 @@ class Table(NamedTuple):
     #: The rows that hold anything, by the line on which each starts, without empty cells at their ends.
     rows: dict[int, list[str]]
 
+    def refuse_joined_rows(self, place: object) -> None:
+        """Many programs write TSV without quoting, so two stray quotes there would join the rows between them."""
+        for line, cells in self.rows.items():
+            if self.separator == "\t" and any("\n" in cell for cell in cells):
+                raise InputError(
+                    f"{place}, line {line}: a quote opens here and closes on a later line; "
+                    'put a cell that holds a quote in quotes, with its own doubled, as """a"'
+                )
+
 
 def parse_lines(text: str, place: object) -> dict[int, str]:
     """The lines that are not blank, by their numbers."""
@@ -41,10 +50,17 @@ def parse_lines(text: str, place: object) -> dict[int, str]:
     return lines
 
 
+def opens_as_json(text: str) -> bool:
+    """Whether it starts as an object does, or a list of strings or objects. Plain lines hardly ever do."""
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"', text))
+
+
 def parse_json(text: str, place: object, *, parse_float: Callable[[str], Any] = float, line: int = 1) -> Any:
     """One value, which starts on `line` of its file. A key that stands twice is refused, since one would be lost."""
     try:
         return json.loads(text, object_pairs_hook=_without_repeats, parse_float=parse_float)
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         where = f"{place}, line {line + error.lineno - 1}"
         raise InputError(
@@ -61,17 +77,20 @@ def parse_json_lines(text: str, place: object, *, parse_float: Callable[[str], A
     return {n: parse_json(line, place, parse_float=parse_float, line=n) for n, line in _numbered(text).items()}
 
 
-def parse_table(text: str, place: object, begins: Callable[[list[str]], bool], default: str = ",") -> Table:
+def parse_table(
+    text: str, place: object, begins: Callable[[list[str]], bool], default: str = ",", *, keep_spaces: bool = False
+) -> Table:
     """`begins` knows the cells of a table's first row, and the separator is the one that gives such a row soonest.
 
-    Excel's `sep=` line overrules that, and `default` serves where none does.
+    Excel's `sep=` line overrules that, and `default` serves where none does. Spaces before a cell are padding,
+    unless `keep_spaces` is set.
     """
     if declared := _EXCELS_LINE.match(text):
         separator, text = declared[1], "\n" * declared[0].count("\n") + text[declared.end() :]
     else:
         starts = {mark: line for mark in SEPARATORS if (line := _start(text, mark, begins))}
         separator = min(starts, key=starts.__getitem__, default=default)
-    return Table(separator, dict(_rows(text, place, separator)))
+    return Table(separator, dict(_rows(text, place, separator, keep_spaces)))
 
 
 def _numbered(text: str) -> dict[int, str]:
@@ -91,10 +110,11 @@ def _start(text: str, separator: str, begins: Callable[[list[str]], bool]) -> in
     return None
 
 
-def _rows(text: str, place: object, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, place: object, separator: str, keep_spaces: bool = False) -> Iterator[tuple[int, list[str]]]:
     # The text is in memory already, so the library's limit on a cell would guard nothing.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True), 1
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=not keep_spaces, strict=True)
+    line = 1
     try:
         for cells in reader:
             while cells and not cells[-1].strip():

@@ -72,7 +72,8 @@ def read_yaml(path: Path) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}") from None
+        mend = "; its no-break spaces (U+00A0) may be the cause, so make them plain" if "\xa0" in text else ""
+        raise InputError(f"{path}{line}: {error.problem}{mend}") from None
     # PyYAML lets these through where a value does not fit its explicit tag.
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
