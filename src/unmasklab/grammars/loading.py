@@ -123,7 +123,8 @@ def _from_regex(pattern: str) -> Grammar:
 
 @lru_cache(maxsize=8)
 def _from_plugin(found: Grammar | Automaton, name: str, source: str | None) -> Grammar:
-    """The fingerprint covers the file's text, and whatever the file has fitted the target to."""
+    """The fingerprint covers the file's text and whatever it has fitted the target to, and ends with its helpers'."""
     grammar = load_grammar(found)
-    fingerprint = digest(repr((name.rpartition(":")[2], source, grammar.fingerprint)).encode())
+    own_text, plus, helpers = (source or "").partition("+")
+    fingerprint = digest(repr((name.rpartition(":")[2], own_text, grammar.fingerprint)).encode()) + plus + helpers
     return replace(grammar, name=name, label=None, fingerprint=fingerprint)
