@@ -37,7 +37,7 @@ class NetworkDenoiser(Denoiser):
 
     def holdout(self) -> Holdout | None:
         """Tells the strings that it was trained on from the others, if that is known."""
-        return self.lessons and self.lessons.holdout(self.oracle)
+        return self.lessons.holdout(self.oracle) if self.lessons else None
 
     def __call__(self, canvas: Ints, t: Floats | None = None) -> ArrayPrediction:
         canvas = check_canvas(canvas, len(self.blank), self.vocab_size)

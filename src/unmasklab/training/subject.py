@@ -22,7 +22,7 @@ class Subject:
 
     @property
     def trained_with(self) -> Config | None:
-        return self.checkpoint and stored_config(self.checkpoint)
+        return stored_config(self.checkpoint) if self.checkpoint else None
 
     def denoiser(self, oracle: Oracle) -> Denoiser:
         return oracle if self.checkpoint is None else self.checkpoint.denoiser(oracle, self.config.device)
