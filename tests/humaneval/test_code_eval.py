@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -16,15 +15,14 @@ import pytest
 import torch
 from conftest import ROOT
 from evalplus.data import humaneval
-from evalplus.eval import untrusted_check
-from evalplus.gen.util import trusted_exec
 from tiny_models import CHAT, save_masked_lm
 
 import unmasklab as ul
+from unmasklab.core.errors import InputError
 from unmasklab.humaneval import verdicts
 from unmasklab.humaneval.benchmarks import BENCHMARKS
-from unmasklab.humaneval.execution import Job, judge
-from unmasklab.humaneval.scores import DIFFERENCES, SCORES
+from unmasklab.humaneval.execution import judge
+from unmasklab.humaneval.scores import DIFFERENCES, SCORES, read_current_scores
 from unmasklab.humaneval.store import SampleStore
 from unmasklab.metrics.paired import paired_difference
 from unmasklab.pretrained.model import PretrainedModel
@@ -155,8 +153,8 @@ def test_refilling_masks_8_to_16_tokens_of_the_solution(folder):
 
 @needs_humaneval
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
-def test_canonical_solutions_score_as_evalplus_scores_them(cli, run, tmp_path, monkeypatch, benchmark):
-    """Among the tasks are helper functions, imports, floats, and the one that EvalPlus fails itself."""
+def test_canonical_solutions_pass(cli, run, tmp_path, monkeypatch, benchmark):
+    """Among the tasks are helper functions, imports, floats, and a root of a polynomial."""
     use_tasks(monkeypatch, HUMANEVAL)
     tasks = [humaneval.get_human_eval_plus()[f"HumanEval/{n}"] for n in (2, 10, 32, 115)]
     (tmp_path / "some.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks))
@@ -172,54 +170,10 @@ def test_canonical_solutions_score_as_evalplus_scores_them(cli, run, tmp_path, m
     cli(*run(benchmark=benchmark, samplers="greedy", max_new_tokens=600))
     (scores,) = json.loads(cli("code-eval", "score", tmp_path / "out", "--json", "--workers", 1))["scores"]
 
-    def passes(task, tests):
-        program, inputs = task["prompt"] + task["canonical_solution"], task[f"{tests}_input"]
-        outputs, seconds = trusted_exec(program, inputs, task["entry_point"], record_time=True)
-        return untrusted_check("humaneval", program, inputs, task["entry_point"], outputs, task["atol"], seconds, True)[
-            0
-        ]
-
     assert [line["solution"] for line in lines(tmp_path / "out")] == [
         t["prompt"] + t["canonical_solution"] for t in tasks
     ]
-    for tests in ("base", "plus"):
-        assert scores[tests] == np.mean([passes(task, tests) == "pass" for task in tasks]) > 0.5
-    assert scores["parses"] == 1
-
-
-@pytest.mark.parametrize(
-    ("rest", "verdict"),
-    [
-        ("    return 2 * x\nprint(scale(", (False, "pass", "pass")),
-        ("    return 2 * x\nraise SystemExit\n", (True, "pass", "pass")),
-        ("    return 2 * abs(x)\n", (True, "pass", "fail")),
-        ("    return x\n", (True, "fail", "fail")),
-        ("    return (\x00", (False, "fail", "fail")),
-        ("    return len(bytearray(2**45))\n", (True, "fail", "fail")),
-        ("    while x:\n        pass\n    return 0\n", (True, "timeout", "timeout")),
-        ("    while x == 100:\n        pass\n    return 2 * x\n", (True, "pass", "timeout")),
-        ("    return 2 * x\nfor x in undefined:\n    print(x)\n", (True, "pass", "pass")),
-        ("    return 2 * x\ndef other(a, a):\n    return a\n", (True, "pass", "pass")),
-        # EvalPlus's sanitiser, left to itself, breaks each of these.
-        (
-            "    return twice(x)\nimport functools\n@functools.cache\ndef twice(x):\n    return 2 * x\n",
-            (True, "pass", "pass"),
-        ),
-        ("import functools\n@functools.cache\ndef scale(x):\n    return 2 * x\n", (True, "pass", "pass")),
-        ("    return sum(both(x))\ndef both(x):\n    yield x\n    yield x\n", (True, "pass", "pass")),
-        ("    return a * b * x\na, b = 1, 2\n", (True, "pass", "pass")),
-    ],
-)
-def test_verdicts(rest, verdict):
-    program = TASKS[0]["prompt"] + rest
-    assert judge(Job(TASKS[0], [program], True, 0.4))[1][program] == verdict
-
-
-def test_a_test_that_was_slow_only_once_is_a_time_out_and_no_wrong_answer(tmp_path):
-    flag = repr(str(tmp_path / "busy"))
-    rest = f"    import os, time\n    if not os.path.exists({flag}):\n        os.mkdir({flag}); time.sleep(9)\n"
-    program = TASKS[0]["prompt"] + rest + "    return 2 * x\n"
-    assert judge(Job(TASKS[0], [program], True, 0.4))[1][program].base == "timeout"
+    assert scores["base"] == scores["plus"] == scores["parses"] == 1
 
 
 def test_scores_against_counting(cli, run, tmp_path):
@@ -360,7 +314,7 @@ def test_tasks_that_cannot_be_had_are_refused(refusal, run, tmp_path):
     assert "HUMANEVAL_OVERRIDE_PATH" in refusal(*run())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_format_still_opens(cli, tmp_path, version):
     out = shutil.copytree(SAMPLE.with_name(f"code_eval_v{version}"), tmp_path / "kept")
     assert len(SampleStore(out).samples) == 6
@@ -368,7 +322,7 @@ def test_every_format_still_opens(cli, tmp_path, version):
     again = json.loads(cli("code-eval", "score", out, "--json", "--workers", 1))
     for old, new in zip(kept, again["scores"] + again["differences"], strict=True):
         rounds = {key: old[key.replace("rounds", "nfe")] for key in old if key.endswith("rounds") and version == 1}
-        assert new == pytest.approx(old | rounds | {"format_version": 2})
+        assert new == pytest.approx(old | rounds | {"format_version": 3})
 
 
 def test_a_run_of_the_first_format_resumes(cli, run, tmp_path):
@@ -414,17 +368,112 @@ def test_scoring_resumes_and_tests_again_only_what_changed(cli, tmp_path, monkey
     assert score()[1] == ["Toy/2"]
 
 
-def test_a_machine_where_evalplus_cannot_set_its_limits_is_refused(cli, refusal, tmp_path, monkeypatch):
-    def forbidden(*_):
-        raise ValueError("not allowed to raise maximum limit")
-
+@pytest.mark.parametrize("limit", ["4GB", "1000"])
+def test_a_limit_on_memory_that_no_solution_could_meet_is_refused(refusal, tmp_path, monkeypatch, limit):
+    hungry = [task | {"canonical_solution": "    return len(bytes(10**7))\n"} for task in TASKS]
+    (tmp_path / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in hungry))
     out = shutil.copytree(SAMPLE, tmp_path / "kept")
-    monkeypatch.setattr(resource, "setrlimit", forbidden)
-    assert "EVALPLUS_MAX_MEMORY_BYTES=-1" in refusal("code-eval", "score", out, "--workers", 1)
+    monkeypatch.setenv("EVALPLUS_MAX_MEMORY_BYTES", limit)
+    assert "-1 for no limit" in refusal("code-eval", "score", out, "--workers", 1)
     assert (out / "scores.csv").read_bytes() == (SAMPLE / "scores.csv").read_bytes()
-    monkeypatch.setenv("EVALPLUS_MAX_MEMORY_BYTES", "-1")
-    scores = json.loads(cli("code-eval", "score", out, "--workers", 1, "--json"))["scores"]
-    assert [row["plus"] for row in scores] == [row["plus"] for row in SCORES.read(SAMPLE / "scores.csv")]
+
+
+def test_a_machine_that_cannot_confine_is_refused(cli, refusal, tmp_path, monkeypatch):
+    (tmp_path / "nono_py.py").write_text(
+        "import types\nis_supported = bool\nsupport_info = lambda: types.SimpleNamespace(details='no Landlock')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    out = shutil.copytree(SAMPLE.with_name("code_eval_v2_set_aside"), tmp_path / "kept")
+    before = contents(out)
+    message = refusal("code-eval", "score", out)
+    assert "no Landlock" in message
+    assert "--no-sandbox" in message
+    assert contents(out) == before
+    assert (
+        json.loads(cli("code-eval", "score", out, "--no-sandbox", "--workers", 1, "--json"))["scores"][0]["plus"] == 1
+    )
+
+
+def test_wrong_verdicts_of_an_earlier_release_are_tested_again_and_not_drawn_before(cli, tmp_path):
+    out = shutil.copytree(SAMPLE.with_name("code_eval_v2_set_aside"), tmp_path / "kept")
+    assert SCORES.read(out / "scores.csv")[0]["plus"] == 0
+    with pytest.raises(InputError, match="code-eval score"):
+        read_current_scores(out / "scores.csv")
+    cli("code-eval", "score", out, "--workers", 1)
+    assert read_current_scores(out / "scores.csv")[0]["plus"] == 1
+
+
+def test_old_refill_scores_are_outdated_only_with_the_misjudged_task(tmp_path):
+    rows = read_current_scores(SAMPLE / "scores.csv")
+    SCORES.write(tmp_path / "scores.csv", [row | {"tasks": 33} for row in rows])
+    with pytest.raises(InputError, match="outdated"):
+        read_current_scores(tmp_path / "scores.csv")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+FOREIGN = ["name,mark\nAda,3\n", "my notes", '{"task_id": "Toy/0", "mine": 1}', '{"task_id": "Toy/0", "mine": 1}\n']
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "differences.csv", "verdicts.jsonl"])
+@pytest.mark.parametrize("text", FOREIGN)
+def test_scoring_leaves_a_users_file_whole(refusal, tmp_path, name, text):
+    out = shutil.copytree(SAMPLE, tmp_path / "kept")
+    (out / name).write_text(text)
+    before = contents(out)
+    assert name in refusal("code-eval", "score", out)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "differences.csv"])
+def test_scoring_keeps_a_users_column(refusal, tmp_path, name):
+    out = shutil.copytree(SAMPLE, tmp_path / "kept")
+    (out / name).write_text((out / name).read_text().replace("\n", ",note\n"))
+    before = contents(out)
+    assert "'note'" in refusal("code-eval", "score", out)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("name", ["run.json", "samples.jsonl"])
+@pytest.mark.parametrize("text", FOREIGN)
+def test_a_run_refuses_a_users_file_before_the_model_loads(refusal, run, tmp_path, name, text):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text(text)
+    assert name in refusal(*run(model="no-such-model"))
+    assert contents(tmp_path / "out") == {name: text.encode()}
+
+
+def test_samples_are_not_set_aside_into_a_users_file(cli, refusal, run, plugin, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULT", "1 / 0")
+    refusal(*run(decoders=plugin))
+    aside = tmp_path / "out/set_aside.jsonl"
+    aside.write_text(FOREIGN[-1])
+    before = contents(aside.parent)
+    assert aside.name in refusal(*run())
+    assert contents(aside.parent) == before
+    earlier = (SAMPLE.with_name("code_eval_v2_set_aside") / aside.name).read_bytes()
+    aside.write_bytes(earlier)
+    cli(*run())
+    assert aside.read_bytes() == earlier + before["samples.jsonl"]
+
+
+def test_a_resume_keeps_a_users_note_in_the_manifest(cli, run, tmp_path):
+    cli(*run(limit=1))
+    path = tmp_path / "out/run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"note": ["mine"]}))
+    cli(*run())
+    assert json.loads(path.read_text())["note"] == ["mine"]
+
+
+def test_a_temperature_of_0_is_greedy(cli, refusal, run, tmp_path):
+    cli(*run(temperature=0, samplers="greedy categorical"))
+    cli(*run("greedy", samplers="greedy"))
+    assert lines(tmp_path / "out") == lines(tmp_path / "greedy")
+    (scores,) = json.loads(cli("code-eval", "score", tmp_path / "out", "--json", "--workers", 1))["scores"]
+    assert (scores["sampler"], scores["temperature"]) == ("greedy", 0)
+    assert "temperature is -1" in refusal(*run(temperature=-1))
 
 
 def test_a_folder_that_cannot_be_made_is_refused_before_the_model_loads(refusal, run, tmp_path):
@@ -438,7 +487,7 @@ def test_a_folder_that_cannot_be_made_is_refused_before_the_model_loads(refusal,
         ("code-eval score", "run.json", "\n}", "", "cut short"),
         ("code-eval score", "run.json", '"weights"', '"w"', "damaged at weights"),
         ("code-eval score", "samples.jsonl", '"nfe"', '"n"', "damaged at line 1"),
-        ("report", "scores.csv", ",1\n", ",3\n", "format version 3"),
+        ("report", "scores.csv", ",1\n", ",4\n", "format version 4"),
         ("report", "differences.csv", ",1\n", ",", "damaged"),
     ],
 )

@@ -66,7 +66,7 @@ def run(
     limit
         Only this many tasks, from the first.
     temperature
-        Below 1 sharpens categorical draws.
+        Below 1 sharpens categorical draws, and 0 is greedy.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
     seed
@@ -87,7 +87,7 @@ def run(
     from unmasklab.humaneval.tasks import load_tasks
     from unmasklab.humaneval.variants import variants_of
     from unmasklab.pretrained import load_model
-    from unmasklab.pretrained.generation import Sizes
+    from unmasklab.pretrained.generation import Sizes, sampler_of
     from unmasklab.runtime.outputs import check_writable
 
     if limit is not None and limit < 1:
@@ -103,7 +103,8 @@ def run(
         seed=seed,
     )
     check_writable(out_dir, folder=True)
-    variants = variants_of(decoders, samplers, nfes, sigmas, gammas)
+    names = [sampler_of(name, temperature, top_p).name for name in samplers]
+    variants = variants_of(decoders, names, nfes, sigmas, gammas)
     load = partial(load_model, model, device=device, dtype=dtype, trust_remote_code=trust_remote_code, **vars(facts))
     total, new = write_samples(load, conditions, variants, list(load_tasks().values())[:limit], out_dir, batch_size)
     if json:
@@ -114,8 +115,15 @@ def run(
 
 
 @app.command(sort_key=1)
-def score(out_dir: Path, *, time_limit: float = 1.0, workers: int | None = None, json: bool = False) -> None:
-    """Test a run's samples with EvalPlus, into OUT_DIR/scores.csv. It runs the model's code, and is no sandbox.
+def score(
+    out_dir: Path,
+    *,
+    time_limit: float = 1.0,
+    workers: int | None = None,
+    sandbox: Annotated[bool, Parameter(negative="--no-sandbox")] = True,
+    json: bool = False,
+) -> None:
+    """Test a run's samples on HumanEval+, into OUT_DIR/scores.csv. The model's code runs in a sandbox.
 
     Run it again to resume.
 
@@ -127,6 +135,8 @@ def score(out_dir: Path, *, time_limit: float = 1.0, workers: int | None = None,
         The seconds that each test may take, or four times the canonical solution's if that is more.
     workers
         How many processes; one for each core by default.
+    sandbox
+        With --no-sandbox the model's code has all your rights. Use it only in a container or on a throwaway machine.
     json
         Print one JSON object with the rows of scores.csv and differences.csv.
     """
@@ -135,7 +145,7 @@ def score(out_dir: Path, *, time_limit: float = 1.0, workers: int | None = None,
     from unmasklab.humaneval.scores import SCORES_FILE
 
     folder = out_dir.parent if out_dir.is_file() else out_dir
-    scores, differences = scoring.score(folder, time_limit, workers)
+    scores, differences = scoring.score(folder, time_limit, workers, sandbox=sandbox)
     if json:
         print_json({"scores_file": str(folder / SCORES_FILE), "scores": scores, "differences": differences})
     else:

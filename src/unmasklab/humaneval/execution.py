@@ -1,28 +1,25 @@
-"""Running solutions against a task's tests, in EvalPlus's child processes. This is no sandbox."""
+"""Running solutions against a task's tests. They run in the sandbox, and their answers are judged here."""
 
-import multiprocessing
-import os
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from time import monotonic
 from typing import Any, NamedTuple
 
-import psutil  # type: ignore[import-untyped]
+import numpy as np
 from evalplus.config import DEFAULT_GT_TIME_LIMIT_FACTOR
-from evalplus.eval import FAIL, PASS, TIMEOUT, untrusted_check
+from evalplus.eval import FAIL, PASS, TIMEOUT, is_floats
 from evalplus.gen.util import trusted_exec
 
 from unmasklab.core.errors import InputError
-from unmasklab.humaneval.sanitising import parses, sanitise
+from unmasklab.humaneval.sandbox.processes import MEMORY_VARIABLE, BadAnswer, NoAnswer, Runner, start_runner
+from unmasklab.humaneval.sanitising import sanitise
+from unmasklab.humaneval.statements import parses
 from unmasklab.humaneval.tasks import Task
 
-MEMORY_VARIABLE, MEMORY_BYTES = "EVALPLUS_MAX_MEMORY_BYTES", 4 * 2**30
-# EvalPlus 0.3.1 fails every solution to this task.
-UNSOLVABLE = "HumanEval/32"
-CHECK_SECONDS = 10.0
+#: Loading a program may take the first, and all tests of one kind the second.
+LOAD_SECONDS, MOST_SECONDS = 10.0, 60
+# EvalPlus's tolerances.
+FLOAT_ATOL, RTOL = 1e-6, 1e-7
 
 
 class Verdict(NamedTuple):
@@ -37,14 +34,17 @@ class Job(NamedTuple):
     programs: list[str]
     open_ended: bool
     time_limit: float
+    sandbox: bool = True
+    #: Where the solutions' scratch folders go; by default, among the temporary files.
+    scratch: str | None = None
 
 
 def judge(job: Job) -> tuple[str, dict[str, Verdict]]:
     """The task's id, and the verdict on each program."""
-    base, plus = (_Tests(job.task, kind, job.time_limit) for kind in ("base", "plus"))
     statuses: dict[str, tuple[str, str]] = {}
     verdicts = {}
-    with _for_children():
+    with start_runner(job.sandbox, job.scratch) as runner:
+        base, plus = (_Tests(runner, job.task, kind, job.time_limit) for kind in ("base", "plus"))
         for program in job.programs:
             code = sanitise(program, job.task["entry_point"]) if job.open_ended else program
             if code not in statuses:
@@ -54,68 +54,61 @@ def judge(job: Job) -> tuple[str, dict[str, Verdict]]:
     return job.task["task_id"], verdicts
 
 
-def check_machine(jobs: Sequence[Job]) -> None:
-    """Where EvalPlus cannot set its limits, every solution fails. So a canonical one must pass first."""
-    for task in [job.task for job in jobs if job.task["task_id"] != UNSOLVABLE][:1]:
-        with _for_children():
-            status = _Tests(task, "base", CHECK_SECONDS).run(task["prompt"] + task["canonical_solution"])
-        if status != PASS:
-            raise InputError(
-                f"EvalPlus does not pass the canonical solution of {task['task_id']} here, so every score would be 0. "
-                "It may be unable to set its limits on memory, as on macOS or under `ulimit -s`; score in a Linux "
-                f"container, or set {MEMORY_VARIABLE}=-1 to run the solutions without those limits"
-            )
-
-
-@contextmanager
-def _for_children() -> Iterator[None]:
-    # A spawned child would spend the tests' time on imports, and on unpickling their expected outputs.
-    multiprocessing.set_start_method("fork", force=True)
-    stated = MEMORY_VARIABLE in os.environ
-    # EvalPlus's limit counts all that the child inherits from this process.
-    os.environ.setdefault(MEMORY_VARIABLE, str(MEMORY_BYTES + psutil.Process().memory_info().vms))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        if not stated:
-            del os.environ[MEMORY_VARIABLE]
+def check_machine(job: Job) -> None:
+    """Under too tight a limit every solution fails. So a canonical one must pass first."""
+    with start_runner(job.sandbox, job.scratch) as runner:
+        status = _Tests(runner, job.task, "base", LOAD_SECONDS).run(_canonical_program(job.task))
+    if status != PASS:
+        raise InputError(
+            f"the canonical solution of {job.task['task_id']} does not pass here, so no score could be trusted; "
+            f"if memory is limited too tightly, raise {MEMORY_VARIABLE}, or set it to -1 for no limit"
+        )
 
 
 @dataclass
 class _Tests:
+    runner: Runner
     task: Task
     kind: str
     time_limit: float
 
     def run(self, code: str) -> str:
-        status, tried, seconds = self._check(code, slice(None))
-        if status != FAIL or not tried or seconds < self.time_limit:
-            return status
-        # EvalPlus calls it a failure when one test runs out of time. Alone, that test shows which it was.
-        status, _, seconds = self._check(code, slice(tried - 1, tried))
-        allowed = max(self.time_limit, DEFAULT_GT_TIME_LIMIT_FACTOR * self._canonical[1][tried - 1])
-        return FAIL if status == FAIL and seconds < allowed else TIMEOUT
+        tests = zip(self.task[f"{self.kind}_input"], *self._canonical, strict=True)
+        with self.runner.solution() as solution:
+            try:
+                solution.load(code, self.task["entry_point"], max(LOAD_SECONDS, self.time_limit))
+                for arguments, expected, seconds in tests:
+                    allowed = max(self.time_limit, DEFAULT_GT_TIME_LIMIT_FACTOR * seconds)
+                    answer = solution.call(arguments, min(allowed, max(MOST_SECONDS - solution.seconds, 1e-9)))
+                    if not _is_right(self.task, arguments, answer, expected):
+                        return FAIL
+            except BadAnswer:
+                return FAIL
+            except NoAnswer:
+                return TIMEOUT
+        return PASS
 
     @cached_property
     def _canonical(self) -> tuple[list[Any], list[float]]:
         """The canonical solution's output and seconds for each test."""
-        program = self.task["prompt"] + self.task["canonical_solution"]
-        return trusted_exec(program, self.task[f"{self.kind}_input"], self.task["entry_point"], record_time=True)
+        inputs = self.task[f"{self.kind}_input"]
+        return trusted_exec(_canonical_program(self.task), inputs, self.task["entry_point"], record_time=True)
 
-    def _check(self, code: str, tests: slice) -> tuple[str, int, float]:
-        """The status, how many tests ran up to the first failure, and the seconds that all took."""
-        outputs, seconds = self._canonical
-        start = monotonic()
-        status, details = untrusted_check(
-            "humaneval",
-            code,
-            self.task[f"{self.kind}_input"][tests],
-            self.task["entry_point"],
-            expected=outputs[tests],
-            atol=self.task["atol"],
-            ref_time=seconds[tests],
-            fast_check=True,
-            min_time_limit=self.time_limit,
-        )
-        return status, len(details), monotonic() - start
+
+def _canonical_program(task: Task) -> str:
+    return task["prompt"] + task["canonical_solution"]
+
+
+def _is_right(task: Task, arguments: list[Any], answer: Any, expected: Any) -> bool:
+    try:
+        if task["entry_point"] == "find_zero":
+            # A polynomial may have several roots, and any will do.
+            return abs(sum(factor * math.pow(answer, n) for n, factor in enumerate(arguments[0]))) <= task["atol"]
+        if answer == expected:
+            return True
+        atol = task["atol"] or (FLOAT_ATOL if is_floats(expected) else 0)
+        if not atol or type(answer) is not type(expected) or np.shape(answer) != np.shape(expected):
+            return False
+        return bool(np.allclose(answer, expected, rtol=RTOL, atol=atol))
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmasklab.core.errors import InputError, explain_memory
-from unmasklab.core.protocols import Decoder, Sampler
+from unmasklab.core.protocols import Decoder
 from unmasklab.decoders.plugins import explain_errors_in
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint
 from unmasklab.decoding.chance import Chance
@@ -19,7 +19,7 @@ from unmasklab.humaneval.benchmarks import BENCHMARKS
 from unmasklab.humaneval.store import Conditions, Manifest, Sample, SampleStore
 from unmasklab.humaneval.tasks import Task
 from unmasklab.humaneval.variants import Variant
-from unmasklab.pretrained.generation import LOWER_SIZES
+from unmasklab.pretrained.generation import LOWER_SIZES, sampler_of
 from unmasklab.pretrained.prompts import Prompt, stack
 from unmasklab.runtime.files import digest, reading_from
 from unmasklab.runtime.outputs import locked_folder
@@ -84,7 +84,7 @@ def _solve(
     batch_size: int,
 ) -> list[Sample]:
     """One task's samples. They share passes with no other task, so they do not depend on where a run resumed."""
-    sampler = Sampler(name=variant.sampler, temperature=conditions.temperature, top_p=conditions.top_p)
+    sampler = sampler_of(variant.sampler, conditions.temperature, conditions.top_p)
     canvas = stack([prompt] * conditions.samples_of(variant))
     with explain_errors_in(decoder_file(variant.decoder)), explain_memory(f"finished tasks are kept; {LOWER_SIZES}"):
         chance = Chance(sampler, _seed(conditions, task, DECODING), model.mask_id)

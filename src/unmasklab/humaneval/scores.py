@@ -1,10 +1,15 @@
 """The formats of `scores.csv` and `differences.csv`, which `code-eval score` writes and `report` draws."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
+from unmasklab.core.errors import InputError
 from unmasklab.runtime.csv_format import CsvFormat, Row
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+#: Earlier tables came from a sanitiser that broke right solutions, and failed every solution to one task.
+FIRST_RIGHT_VERSION, MISJUDGED_TASK = 3, 32
+RUN_FILE = "run.json"
 SCORES_FILE, DIFFERENCES_FILE = "scores.csv", "differences.csv"
 #: HumanEval's own tests, and those with EvalPlus's added.
 TESTS = ("base", "plus")
@@ -49,6 +54,20 @@ DIFFERENCES = _format(
     "paired differences",
     {**_VARIANT, "other_decoder": str, "other_steps": int, "other_nfe": float, "other_rounds": float, **_RATES},
 )
+
+
+def read_current_scores(table: Path) -> list[Row]:
+    """The rows of a `scores.csv`, unless they rest on verdicts that are known to be wrong."""
+    rows, run = SCORES.read(table), table.with_name(RUN_FILE)
+    names_the_task = run.is_file() and f'"HumanEval/{MISJUDGED_TASK}"'.encode() in run.read_bytes()
+    for row in rows:
+        affected = row["benchmark"] == "humaneval" or row["tasks"] > MISJUDGED_TASK or names_the_task
+        if affected and row["format_version"] < FIRST_RIGHT_VERSION:
+            raise InputError(
+                f"{table} is outdated: the release that wrote it failed some right solutions; "
+                f"test its samples again with: unmasklab code-eval score {table.parent}"
+            )
+    return rows
 
 
 def at_equal_passes(differences: Iterable[Row]) -> list[Row]:

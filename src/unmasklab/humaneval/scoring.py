@@ -12,7 +12,7 @@ from evalplus.eval import FAIL, PASS, TIMEOUT, estimate_pass_at_k
 from unmasklab.core.arrays import Floats
 from unmasklab.core.errors import InputError
 from unmasklab.humaneval.benchmarks import BENCHMARKS
-from unmasklab.humaneval.execution import Job, Verdict
+from unmasklab.humaneval.execution import MOST_SECONDS, Job, Verdict
 from unmasklab.humaneval.scores import (
     CONDITIONS,
     COSTS,
@@ -35,7 +35,6 @@ from unmasklab.runtime.workers import worker_count
 
 #: pass@k is given for these, and for the number of samples.
 KS = (1, 5, 10, 100)
-MOST_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,9 @@ class Outcome:
         return estimate_pass_at_k(len(self.verdicts[0]), passed, k)
 
 
-def score(folder: Path, time_limit: float = 1.0, workers: int | None = None) -> tuple[list[Row], list[Row]]:
+def score(
+    folder: Path, time_limit: float = 1.0, workers: int | None = None, *, sandbox: bool = True
+) -> tuple[list[Row], list[Row]]:
     """Test the samples in `folder`, and write and give its scores and its paired differences."""
     workers = worker_count(workers)
     if not 0 < time_limit <= MOST_SECONDS:
@@ -62,7 +63,9 @@ def score(folder: Path, time_limit: float = 1.0, workers: int | None = None) -> 
     with locked_folder(folder):
         store = SampleStore(folder)
         manifest = store.finished()
-        outcomes = _outcomes(store, manifest, time_limit, workers)
+        SCORES.check(folder / SCORES_FILE)
+        DIFFERENCES.check(folder / DIFFERENCES_FILE)
+        outcomes = _outcomes(store, manifest, time_limit, workers, sandbox)
         shared = manifest.conditions.model_dump(include=set(CONDITIONS)) | {"format_version": FORMAT_VERSION}
         scores = [shared | row for outcome in outcomes for row in _scores(outcome)]
         differences = [shared | row for row in _differences(outcomes)]
@@ -71,7 +74,7 @@ def score(folder: Path, time_limit: float = 1.0, workers: int | None = None) -> 
     return scores, differences
 
 
-def _outcomes(store: SampleStore, manifest: Manifest, time_limit: float, workers: int) -> list[Outcome]:
+def _outcomes(store: SampleStore, manifest: Manifest, time_limit: float, workers: int, sandbox: bool) -> list[Outcome]:
     tasks = load_tasks()
     if unknown := [task_id for task_id in manifest.tasks if task_id not in tasks]:
         raise InputError(f"EvalPlus has no task {unknown[0]}; score with the tasks that the run had")
@@ -79,7 +82,10 @@ def _outcomes(store: SampleStore, manifest: Manifest, time_limit: float, workers
     for key in manifest.wanted():
         programs[key[1]].append(store.samples[key].solution)
     open_ended = BENCHMARKS[manifest.conditions.benchmark].open_ended
-    jobs = [Job(tasks[task_id], list(dict.fromkeys(own)), open_ended, time_limit) for task_id, own in programs.items()]
+    jobs = [
+        Job(tasks[task_id], list(dict.fromkeys(own)), open_ended, time_limit, sandbox)
+        for task_id, own in programs.items()
+    ]
     verdicts = verdicts_of(jobs, store.folder, workers)
     outcomes = []
     for variant, _ in manifest.variants:

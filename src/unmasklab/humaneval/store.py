@@ -12,13 +12,15 @@ from unmasklab.core.errors import InputError, check_version
 from unmasklab.core.limits import MAX_TASK_SAMPLES
 from unmasklab.core.settings import Settings, one_of
 from unmasklab.humaneval.benchmarks import BENCHMARKS
+from unmasklab.humaneval.journals import journal_kind
+from unmasklab.humaneval.scores import RUN_FILE
 from unmasklab.humaneval.variants import Variant
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
 from unmasklab.runtime.store import Record, Store
 
 FORMAT_VERSION = 2
-RUN_FILE, SAMPLES_FILE, ASIDE_FILE = "run.json", "samples.jsonl", "set_aside.jsonl"
+SAMPLES_FILE, ASIDE_FILE = "samples.jsonl", "set_aside.jsonl"
 
 #: A variant, a task's id and a sample's number.
 Key = tuple[Variant, str, int]
@@ -31,7 +33,7 @@ class Conditions(Settings):
     model: str
     max_new_tokens: int = Field(ge=1)
     num_samples: int = Field(ge=1, le=MAX_TASK_SAMPLES)
-    temperature: float = Field(gt=0)
+    temperature: float = Field(ge=0)
     top_p: float = Field(gt=0, le=1)
     seed: int = Field(ge=0, lt=2**63)
 
@@ -40,7 +42,7 @@ class Conditions(Settings):
 
 
 class Manifest(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="allow")
 
     format_version: int = FORMAT_VERSION
     conditions: Conditions
@@ -81,14 +83,21 @@ class SampleStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._manifest = self._read_manifest() if (folder / RUN_FILE).exists() else None
+        # We write the manifest first, so samples without one are somebody else's.
+        if self._manifest is None:
+            FileKind("list of samples", lambda _: False).check(folder / SAMPLES_FILE)
         self._store = Store(folder / SAMPLES_FILE, _parse)
         self.samples = self._store.done
 
     def begin(self, manifest: Manifest) -> None:
         """Take up a run. It may ask for more than the folder holds, but must have written the same."""
         abandoned = self._abandoned(self._stored(), manifest) if self.samples else {}
+        for name in (SAMPLES_FILE, ASIDE_FILE) if abandoned else (SAMPLES_FILE,):
+            journal_kind("list of samples", _parse).check(self.folder / name)
         self._store.resume(lambda key, _: None if key in abandoned else self._clash(key, self._stored(), manifest))
         self._store.set_aside(abandoned, self.folder / ASIDE_FILE)
+        # What a user has noted in the file stays.
+        manifest = manifest.model_copy(update=self._manifest.model_extra if self._manifest else None)
         kind = FileKind("record of a run", lambda _: self._manifest is not None)
         kind.write(self.folder / RUN_FILE, manifest.model_dump_json(indent=1).encode() + b"\n")
         self._manifest = manifest
