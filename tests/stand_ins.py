@@ -189,3 +189,26 @@ class Unknown(Llada):
     """Of no family that we know, and registered as a causal model."""
 
     config_class, auto = UnknownConfig, "AutoModelForCausalLM"
+
+
+class CausalByDefault(Unknown):
+    """Reads both ways only when its sampler hands it a mask, as Stable-DiffCoder does."""
+
+    def forward(self, input_ids, attention_mask=None):
+        hidden = self.model(input_ids, attention_mask, causal=attention_mask is None)
+        return MaskedLMOutput(logits=self.lm_head(hidden))
+
+
+class MisreadsMask(CausalByDefault):
+    """Takes a mask for booleans, and so turns an additive one inside out."""
+
+    def forward(self, input_ids, attention_mask=None):
+        return super().forward(input_ids, None if attention_mask is None else attention_mask != 0)
+
+
+class OwnBlocks(Unknown):
+    """Block-causal by a mask of its own."""
+
+    def forward(self, input_ids):
+        block = torch.arange(input_ids.shape[1]) // getattr(self.config, "own_block", 4)
+        return MaskedLMOutput(logits=self.lm_head(self.model(input_ids, block <= block[:, None])))

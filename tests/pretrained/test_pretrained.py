@@ -236,7 +236,7 @@ def test_modernbert_with_its_real_weights():
         filled = ul.generate(model, text, ul.load_decoder(spec, 2), max_new_tokens=1, gap="@@", sampler="greedy")
         assert filled.text == "Paris is the capital of France."
     ids = model.codec.tokenizer(text.replace("@@", "[MASK]"), return_tensors="pt").input_ids
-    assert prompts.between(model.codec, "", text.split("@@"), [1, 1], [True, True]).tokens == ids[0].tolist()
+    assert prompts.between(model.codec, "", text.split("@@"), [1, 1]).tokens == ids[0].tolist()
     with torch.no_grad():
         expected = model.network(ids).logits[ids == model.mask_id]
     logits = model(ids.numpy(), np.ones(1)).logits

@@ -169,7 +169,7 @@ def test_no_end_comes_before_the_fewest_tokens(model, spec, regex):
 def test_the_lines_of_jsonl_bring_their_own_constraints(cli, folder, tmp_path, name):
     lines = [
         {"id": 1, "prompt": "the cat", "schema": PAIR, "max_new_tokens": 16},
-        {"messages": [{"role": "user", "content": "x"}], "choices": ["yes", "no"]},
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": "x"}]}], "choices": ["yes", "no"]},
         {"prompt": "", "template": ["n=", {"regex": "[0-9]"}, ";"]},
         {"prompt": "the dog\u2028"},
     ]
@@ -221,7 +221,7 @@ def test_choices_and_a_template_on_the_command_line(cli, folder, tmp_path):
     (tmp_path / "labels").write_bytes(b"\xef\xbb\xbfred\r\n\r\nsky blue\r\n")
     (tmp_path / "form.json").write_text('["It is ", {"choices": ["red", "sky blue"]}, "!"]')
     command = "generate", "--model", folder, "--max-new-tokens", 12, "--temperature", 0
-    ways = ["red", "sky blue"], ["red, sky blue"], [tmp_path / "labels"]
+    ways = ["red", "sky blue"], ["red, sky blue"], ['["red", "sky blue"]'], [tmp_path / "labels"]
     (label,) = {cli(*command, "--prompt", "x", "--choices", *way) for way in ways}
     assert label in ("red\n", "sky blue\n")
     printed = json.loads(cli(*command, "--template", tmp_path / "form.json", "--json"))

@@ -27,11 +27,12 @@ def generate(
     top_p: float = 1.0,
     seed: int = 0,
     chat: bool = False,
+    rendered: bool = False,
     gap: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     regex: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     json_schema: Path | None = None,
     grammar: Path | None = None,
-    choices: Annotated[list[str] | None, Parameter(consume_multiple=1)] = None,
+    choices: Annotated[list[str] | None, Parameter(consume_multiple=1, json_list=False)] = None,
     template: Path | None = None,
     find_length: Annotated[bool | None, Parameter(negative="--no-find-length")] = None,
     batch_size: int = 8,
@@ -51,7 +52,7 @@ def generate(
     prompt
         The text to continue. Repeat the flag for a batch.
     prompt_file
-        A file with one more prompt on each line. In JSONL, a line may bring its own schema or other constraint.
+        A file with one more prompt on each line. In JSONL, JSON or CSV, each may bring its own constraint.
     max_new_tokens
         How many masked slots follow the prompt, or stand in each gap.
     min_new_tokens
@@ -70,6 +71,8 @@ def generate(
         The seed of every random choice.
     chat
         Put the prompt in the model's chat template, as a user's turn.
+    rendered
+        The prompt is a chat that the model's template has already rendered, so its special tokens count.
     gap
         A marker, such as @@. Fill the prompt's gaps where it stands, and print the whole text.
     regex
@@ -79,7 +82,7 @@ def generate(
     grammar
         A Lark file that will accept the new text.
     choices
-        The labels, of which the new text will be one; or a file with a label on each line.
+        The labels, of which the new text will be one; or a JSON list; or a file with a label on each line.
     template
         A JSON file with what follows the prompt: a list of fixed strings and holes, such as {"slots": 8}.
     find_length
@@ -145,6 +148,7 @@ def generate(
             **{key: [line[key] for line in lines] for key in ("max_new_tokens", *flags)},
             min_new_tokens=min_new_tokens,
             chat=chat,
+            rendered=rendered,
             gap=gap,
             find_length=find_length,
             sampler=sampler,
@@ -172,11 +176,12 @@ def generate(
 
 def _slots(line: dict[str, Any], gap: str | None, number: int | None) -> int:
     """The masks that one prompt gets. Its holes are checked on the way."""
+    from unmasklab.pretrained.chats import checked_messages
     from unmasklab.pretrained.templates import Hole, split_template
 
     try:
-        if not isinstance(line["prompt"], str | list):
-            raise InputError(f"a prompt is a string or a list of messages, not {line['prompt']!r:.60}")
+        if not isinstance(line["prompt"], str):
+            checked_messages(line["prompt"])
         hole = Hole(*(line[key] for key in ("max_new_tokens", "regex", "json_schema", "grammar", "choices")))
         holes = [hole] if line["template"] is None else split_template(line["template"])[1]
         for own in holes:

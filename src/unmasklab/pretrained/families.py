@@ -30,6 +30,8 @@ class Family:
     #: How it is told what to attend to: by a (row, slot) mask; by a (row, 1, slot, slot) one, of booleans or to be
     #: added to the scores; or not at all, so that only rows of one length may share a pass.
     attention: Literal["flat", "boolean", "additive"] | None = None
+    #: Whether it was found to read only leftwards unless it is given that mask.
+    was_causal: bool = False
     #: A slot sees its own block of this many slots and the earlier ones. None if it sees all.
     block: int | None = None
     #: Tokens that end a text, beside the checkpoint's own end and padding tokens.

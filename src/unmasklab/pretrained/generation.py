@@ -17,8 +17,8 @@ from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.guards.constraint import JsonSchema, load_constraint
 from unmasklab.pretrained import check_model
+from unmasklab.pretrained.chats import Messages
 from unmasklab.pretrained.templates import Hole, Template
-from unmasklab.pretrained.text import Messages
 
 if TYPE_CHECKING:
     from unmasklab.guards.constraint_guard import ConstraintGuard
@@ -81,6 +81,7 @@ def generate(  # type: ignore[misc]
     max_new_tokens: int | Sequence[int] = 64,
     min_new_tokens: int = 0,
     chat: bool = False,
+    rendered: bool = False,
     gap: str | None = None,
     regex: str | Sequence[str | None] | None = None,
     json_schema: JsonSchema | Sequence[JsonSchema | None] | None = None,
@@ -114,6 +115,8 @@ def generate(  # type: ignore[misc]
         No end token comes sooner, unless a constraint allows nothing else.
     chat
         Whether a text is a user's turn, to be put in the model's chat template.
+    rendered
+        Whether a text is a chat that the template has already rendered, so that its special tokens count.
     gap
         A marker. The slots go where it stands in the prompt, each time, and not at its end.
     regex
@@ -172,7 +175,8 @@ def generate(  # type: ignore[misc]
                 max_new_tokens=own.pop("max_new_tokens"), batch_size=batch_size, min_new_tokens=min_new_tokens
             )
             parts = own.pop("template")
-            requests.append(Request.of(model.codec, text, Hole(sizes.max_new_tokens, **own), parts, chat, gap))
+            hole = Hole(sizes.max_new_tokens, **own)
+            requests.append(Request.of(model.codec, text, hole, parts, chat=chat, rendered=rendered, gap=gap))
         except InputError as error:
             raise InputError(f"prompt {number + 1}: {error}" if len(texts) > 1 else str(error)) from None
     if not requests:

@@ -7,6 +7,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from unmasklab.core.errors import InputError
+from unmasklab.pretrained.chats import ChatTemplate
 from unmasklab.pretrained.families import MASKED_LM, Facts, Family, known_family
 from unmasklab.pretrained.text import Codec
 
@@ -46,22 +47,30 @@ def _other_family(name: str, config: dict[str, Any], facts: Facts) -> Family:
     return family
 
 
-def codec_of(name: str, config: dict[str, Any], tokenizer: Any, family: Family, facts: Facts) -> Codec:
+def codec_of(
+    name: str, config: dict[str, Any], generation: dict[str, Any], tokenizer: Any, family: Family, facts: Facts
+) -> Codec:
+    """`generation` holds the settings of generation_config.json."""
     vocab, size = tokenizer.get_vocab(), config.get("vocab_size")
     if len(vocab) <= len(tokenizer.all_special_ids):
         raise InputError(f"{name} has no tokenizer files; save its tokenizer beside its weights")
     mask_id = _stated_mask(name, config, tokenizer, family) if facts.mask_id is None else facts.mask_id
     own_end = tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
-    configured = config.get("eos_token_id")
-    ends = [own_end, *(configured if isinstance(configured, list) else [configured]), tokenizer.pad_token_id]
-    ends += map(vocab.get, family.end_tokens)
+    chat = ChatTemplate(tokenizer, dict(family.chat_options))
+    ends = [own_end, *_listed(config.get("eos_token_id")), tokenizer.pad_token_id, *map(vocab.get, family.end_tokens)]
+    ends += [token for token in _listed(generation.get("eos_token_id")) if token in range(size or len(vocab))]
+    ends.append(vocab.get(chat.end_of_reply))
     end_ids = tuple(token for token in dict.fromkeys(facts.end_ids or ends) if token not in (None, mask_id))
     if size is not None and (largest := max(mask_id, *facts.end_ids or (0,))) >= size:
         raise InputError(f"{name} has no token {largest}: its ids end at {size - 1}; check --mask-id and --end-ids")
     # RoBERTa has two more positions than it can use, which only its tokenizer says.
     limits = [config.get(key) for key in ("max_position_embeddings", "max_sequence_length")]
     context = min(filter(None, [*limits, tokenizer.model_max_length]))
-    return Codec(tokenizer, mask_id, end_ids, context, dict(family.chat_options))
+    return Codec(tokenizer, mask_id, end_ids, context, chat)
+
+
+def _listed(ids: Any) -> list[Any]:
+    return [token for token in (ids if isinstance(ids, list | tuple) else [ids]) if token is not None]
 
 
 def _stated_mask(name: str, config: dict[str, Any], tokenizer: Any, family: Family) -> int:

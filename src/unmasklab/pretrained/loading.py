@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import transformers
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
+from transformers.utils import GENERATION_CONFIG_NAME, cached_file
 
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.networks.devices import choose_device
@@ -19,6 +20,9 @@ from unmasklab.pretrained import repairs
 from unmasklab.pretrained.families import MASKED_LM, Facts, Family, known_family
 from unmasklab.pretrained.identify import codec_of, family_of
 from unmasklab.pretrained.model import PretrainedModel
+from unmasklab.pretrained.probe import reading_both_ways
+from unmasklab.runtime.files import read_text
+from unmasklab.runtime.records import parse_json
 
 VERSION = transformers.__version__
 #: Under these a checkpoint may name its own network, the likeliest to have an output layer first.
@@ -54,9 +58,10 @@ def load(source: Source, tokenizer: Any, device: str, dtype: str, facts: Facts) 
                 tokenizer = source.read(transformers.AutoTokenizer, config=config, trust_remote_code=trusted)
             _check_tokenizer(tokenizer)
             # A mask id that only the config class supplies is a default, and no fact.
-            described = _described(config) | {"mask_token_id": stated.get("mask_token_id")}
-            codec = codec_of(name, described | {"eos_token_id": stated.get("eos_token_id")}, tokenizer, family, facts)
+            described = _described(config) | {key: stated.get(key) for key in ("mask_token_id", "eos_token_id")}
+            codec = codec_of(name, described, _read_generation_config(source), tokenizer, family, facts)
             network = _network(source, config, family, own_class, _choose_dtype(dtype, place)).to(place)
+            family = reading_both_ways(name, network.eval(), codec, family)
     return PretrainedModel(name, network, codec, family, facts)
 
 
@@ -71,12 +76,12 @@ def adopt(network: Any, tokenizer: Any, device: str, dtype: str, facts: Facts) -
     family = family_of(name, config, facts)
     if family.name == "LLaDA2" and getattr(network.config, "_attn_implementation", None) == "eager":
         raise InputError(f"{name}'s eager attention misreads a block mask; load it with attn_implementation='sdpa'")
-    codec = codec_of(name, config, tokenizer, family, facts)
+    codec = codec_of(name, config, _described(getattr(network, "generation_config", None)), tokenizer, family, facts)
     if device != "auto":
         network.to(choose_device(device))
     if dtype != "auto":
         network.to(getattr(torch, dtype))
-    return PretrainedModel(name, network, codec, family, facts)
+    return PretrainedModel(name, network, codec, reading_both_ways(name, network.eval(), codec, family), facts)
 
 
 def _unwrapped(network: Any) -> Any:
@@ -126,6 +131,13 @@ def _read_config(source: Source) -> dict[str, Any]:
             f"install the version that it was saved with ({stated.get('transformers_version', 'not stated')})"
         )
     return stated
+
+
+def _read_generation_config(source: Source) -> dict[str, Any]:
+    """As it stands: transformers' own reader refuses settings that mean nothing to us. Many models have none."""
+    optional = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+    path = cached_file(source.name, GENERATION_CONFIG_NAME, revision=source.revision, **optional)
+    return dict(parse_json(read_text(Path(path)), path)) if path else {}
 
 
 def _own_class(source: Source, stated: dict[str, Any], family: Family) -> str | None:

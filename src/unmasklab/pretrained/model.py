@@ -56,10 +56,12 @@ class PretrainedModel(Denoiser):
         return ((canvas != PADDING).cumsum(axis=1) - 1) // self.family.block if self.family.block else None
 
     def fingerprint(self) -> str:
-        """Changes with any weight, with the dtype, and with the facts that were stated."""
+        """Changes with any weight, with the dtype, with the facts that were stated, and with a mask that it needs."""
         weights = hashlib.sha256()
         for parameter in self.network.parameters():
             weights.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy())
+        if self.family.was_causal:
+            weights.update(b"two-way mask")
         if self.facts != Facts():
             weights.update(self.facts.model_dump_json().encode())
         return digest(weights.digest())

@@ -1,6 +1,5 @@
 """A prompt laid out on a canvas, and the way back to text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -24,12 +23,12 @@ class Prompt:
     spans: list[slice]
     #: The text to give back before, between and after the spans.
     around: list[str]
-    #: The spans before which a lone space of `around` was left out of `tokens`.
+    #: The spans before which a space was left out of `tokens`, for the first new token to carry.
     withheld: tuple[int, ...] = ()
 
     def read(self, row: Ints) -> str:
         """The text of this prompt's row of a canvas. Each span ends at its first end token."""
-        return self.joined(self.trimmed(self.texts(row)))
+        return self.joined([self.trimmed(span, text) for span, text in enumerate(self.texts(row))])
 
     def columns(self, width: int) -> list[slice]:
         """The spans on a canvas of this width."""
@@ -42,8 +41,9 @@ class Prompt:
     def texts(self, row: Ints) -> list[str]:
         return [self._read_span(row[len(row) - len(self.tokens) :].tolist(), span) for span in self.spans]
 
-    def trimmed(self, texts: Sequence[str]) -> list[str]:
-        return [text.removeprefix(" ") if span in self.withheld else text for span, text in enumerate(texts)]
+    def trimmed(self, span: int, text: str) -> str:
+        """A span's text, without the space that the prompt has already."""
+        return text.removeprefix(" ") if span in self.withheld else text
 
     def joined(self, texts: Sequence[str]) -> str:
         return "".join(fixed + text for fixed, text in zip(self.around, [*texts, ""], strict=True))
@@ -58,7 +58,7 @@ class Prompt:
         text, lead = "", tokens[max(0, span.start - LEAD) : span.start]
         for is_mask, group in groupby(self.codec.until_end(tokens[span]), lambda token: token == self.codec.mask_id):
             ids = list(group)
-            text += MASK_SHOWN * len(ids) if is_mask else self.codec.decode(ids, after=lead)
+            text += MASK_SHOWN * len(ids) if is_mask else self.codec.decode(ids, after=lead, markup=True)
         return text
 
 
@@ -69,25 +69,24 @@ def lay_out(codec: Codec, pieces: Sequence[list[int]], slots: int | list[int], a
     return Prompt(codec, *_interleave(pieces, [[codec.mask_id] * size for size in sizes]), around)
 
 
-def between(
-    codec: Codec, lead: str, around: list[str], slots: list[int], takes_space: Sequence[bool], is_chat: bool = False
-) -> Prompt:
+def between(codec: Codec, lead: str, around: list[str], slots: list[int], is_chat: bool = False) -> Prompt:
     """Masks between each two texts of `around`. `lead` comes first, and is not read back."""
-    # A word's token carries the space before it.
-    withheld = tuple(span for span, takes in enumerate(takes_space) if takes and _ends_in_one_space(around[span]))
-    shown = [text[:-1] if span in withheld else text for span, text in enumerate(around)]
-    pieces = [codec.encode(text, markup=is_chat) for text in (lead + shown[0], *shown[1:])]
+    texts = [lead + around[0], *around[1:]]
+    shown = [_without_last_space(codec, text, after_gap=span > 0) for span, text in enumerate(texts[:-1])]
+    withheld = tuple(span for span, text in enumerate(shown) if text != texts[span])
+    pieces = [codec.encode(text, markup=is_chat, goes_on=span > 0) for span, text in enumerate([*shown, texts[-1]])]
     if not is_chat:
         pieces[0], pieces[-1] = codec.opening + pieces[0], pieces[-1] + codec.closing
     return replace(lay_out(codec, pieces, slots, around), withheld=withheld)
 
 
 def completion(codec: Codec, text: str, slots: int) -> Prompt:
-    return between(codec, text, ["", ""], [slots], [False])
+    return between(codec, text, ["", ""], [slots])
 
 
 def chat(codec: Codec, request: str, slots: int, reply: str = "") -> Prompt:
-    return between(codec, codec.open_reply(request) + reply, ["", ""], [slots], [False], is_chat=True)
+    turns = [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
+    return between(codec, codec.open_reply(turns), ["", ""], [slots], is_chat=True)
 
 
 def split_at_gaps(text: str, marker: str) -> list[str]:
@@ -112,5 +111,10 @@ def _interleave(pieces: Sequence[list[int]], fills: Sequence[list[int]]) -> tupl
     return tokens, spans
 
 
-def _ends_in_one_space(text: str) -> bool:
-    return re.fullmatch(r"\S ", text[-2:]) is not None
+def _without_last_space(codec: Codec, text: str, after_gap: bool) -> str:
+    """A word's token carries the space before it, so a model has hardly seen a word after a lone space."""
+    bare = text.rstrip(" ")
+    if bare == text or (not bare[-1].isspace() if bare else after_gap):
+        return bare
+    # Indentation has a meaning, and some tokenizers keep it whole.
+    return text[:-1] if codec.joins_last_space(text) else text

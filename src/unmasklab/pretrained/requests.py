@@ -1,6 +1,6 @@
 """What is asked of one prompt, laid out on a canvas with its guards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +12,14 @@ from unmasklab.core.logits import LogitsPrediction
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.state import Setup
+from unmasklab.guards.constraint import Constraint
 from unmasklab.guards.constraint_guard import ConstraintGuard
 from unmasklab.guards.constraint_guard import Hole as GuardedSpan
 from unmasklab.guards.token_guard import TokenGuard
 from unmasklab.pretrained import prompts
-from unmasklab.pretrained.templates import Hole, Template, split_template
-from unmasklab.pretrained.text import Codec, Messages
+from unmasklab.pretrained.chats import Messages
+from unmasklab.pretrained.templates import Hole, Template, split_template, with_optional_space
+from unmasklab.pretrained.text import Codec, check_unicode
 
 # An early end's logit. It is finite, so that a constraint can still force an end.
 EARLY_END = -1e4
@@ -27,15 +29,24 @@ EARLY_END = -1e4
 class Request:
     prompt: prompts.Prompt
     holes: list[Hole]
+    constraints: list[Constraint | None]
     guards: list[TokenGuard | None]
 
     @classmethod
     def of(
-        cls, codec: Codec, text: str | Messages, hole: Hole, template: Template | None, chat: bool, gap: str | None
+        cls,
+        codec: Codec,
+        text: str | Messages,
+        hole: Hole,
+        template: Template | None,
+        *,
+        chat: bool,
+        rendered: bool,
+        gap: str | None,
     ) -> "Request":
         """`hole` stands after the text, or in each of its gaps, unless a template follows the text."""
         chat = chat or not isinstance(text, str)
-        lead = codec.open_reply(_checked_chat(text)) if chat else str(text)
+        lead = _lead(codec, text, chat, rendered)
         if gap is not None and (chat or template is not None):
             raise InputError("gaps are filled in plain text; give --gap, or --chat or a template, not both")
         if gap is not None:
@@ -48,18 +59,30 @@ class Request:
         else:
             around, holes = split_template(template)
         slots = [own.slots or hole.slots or 0 for own in holes]
-        laid = prompts.between(codec, lead, around, slots, [own.takes_space for own in holes], chat)
-        return cls(laid, holes, [_guard(codec, own, size) for own, size in zip(holes, slots, strict=True)])
+        check_unicode("".join(around))
+        laid = prompts.between(codec, lead, around, slots, is_chat=chat or rendered)
+        constraints = [own.constraint() for own in holes]
+        guards = [
+            constraint and _guard(codec, own, constraint, size, after_space=span in laid.withheld)
+            for span, (own, constraint, size) in enumerate(zip(holes, constraints, slots, strict=True))
+        ]
+        return cls(laid, holes, constraints, guards)
 
     def refilled(self, fills: Sequence[list[int]]) -> "Request":
         return replace(self, prompt=self.prompt.refilled(fills))
 
     def read(self, row: Ints) -> tuple[str, tuple[str, ...]]:
         """The text of a full row, and that of each hole. A constrained one is the very bytes that its guard read."""
-        parts = zip(self.holes, self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
-        texts = self.prompt.trimmed([guard.text(fill) if guard else text for _, guard, fill, text in parts])
-        values = tuple(hole.value(text) for hole, text in zip(self.holes, texts, strict=True))
+        parts = zip(self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
+        written = [guard.text(fill) if guard else text for guard, fill, text in parts]
+        values = tuple(self._value(span, text) for span, text in enumerate(written))
         return self.prompt.joined(values), values
+
+    def _value(self, span: int, text: str) -> str:
+        """A space that the prompt has already is dropped, unless the constraint asks for one too."""
+        trimmed, constraint = self.prompt.trimmed(span, text), self.constraints[span]
+        is_allowed = trimmed == text or constraint is None or constraint.accepts(trimmed)
+        return self.holes[span].value(trimmed if is_allowed else text)
 
     def is_valid(self, row: Ints) -> bool:
         fills = zip(self.guards, self.prompt.fills(row), strict=True)
@@ -120,20 +143,32 @@ class NoEarlyEnd(Guard):
         return self.inner.restrict(late, canvas, samples) if self.inner else late
 
 
-def _guard(codec: Codec, hole: Hole, slots: int) -> TokenGuard | None:
-    if (constraint := hole.constraint()) is None:
-        return None
+def _guard(codec: Codec, hole: Hole, constraint: Constraint, slots: int, after_space: bool) -> TokenGuard:
+    # JSON and labels may start with a space in any case.
+    if after_space and (hole.regex is not None or hole.grammar is not None):
+        constraint = with_optional_space(constraint)
     guard = TokenGuard(codec.tokenizer, mask_id=codec.mask_id, end_ids=codec.end_ids, json_schema=constraint)
     guard.check_fits(slots)
     return guard
 
 
-def _checked_chat(chat: Any) -> str | Messages:
-    def is_turn(turn: Any) -> bool:
-        return isinstance(turn, Mapping) and all(isinstance(turn.get(key), str) for key in ("role", "content"))
-
-    if isinstance(chat, str) or (isinstance(chat, Sequence) and chat and all(map(is_turn, chat))):
-        return chat
-    raise InputError(
-        f"a prompt is a string, or a list of messages that each have a role and a content, not {chat!r:.60}"
-    )
+def _lead(codec: Codec, text: str | Messages, chat: bool, rendered: bool) -> str:
+    """What the model reads first."""
+    if chat and rendered:
+        raise InputError(
+            "a rendered chat is a text that is in the model's template already; "
+            "leave out --rendered (in Python, rendered=), or give that text without --chat"
+        )
+    if isinstance(text, str):
+        check_unicode(text)
+        # A user's turn may quote a chat.
+        is_chat = codec.chat.wrote_all_of(text) if chat else codec.chat.marks_turns_in(text, codec.controls.values())
+        if is_chat and not rendered:
+            raise InputError(
+                f"the prompt that starts {text[:30]!r} is a chat that is already rendered, and its special tokens "
+                f"would be spelt out as text; {'replace --chat by' if chat else 'pass'} --rendered (in Python, "
+                "rendered=True), or give the messages"
+            )
+        if not chat:
+            return text
+    return codec.open_reply(text)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
 from unmasklab.core.errors import InputError, match_name
-from unmasklab.guards.constraint import Constraint, JsonSchema, load_constraint
+from unmasklab.grammars.lazy.terms import Context, either, literal
+from unmasklab.guards.constraint import KEPT, Constraint, JsonSchema, load_constraint
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,6 @@ class Hole:
         if self.slots is not None and (not isinstance(self.slots, Integral) or self.slots < 1):
             raise InputError(f"a hole has {self.slots!r:.40} slots, but needs a whole number from 1 up")
 
-    @property
-    def takes_space(self) -> bool:
-        """Whether its first token may carry a space that is no part of what is constrained."""
-        return self.regex is None and self.grammar is None
-
     def constraint(self) -> Constraint | None:
         constraint = load_constraint(self.regex, self.json_schema, self.grammar, self.choices)
         if self.choices is None:
@@ -53,6 +50,17 @@ class Hole:
     def value(self, text: str) -> str:
         """What the model wrote, but of a label without that space."""
         return text if self.choices is None or text in self.choices else text.removeprefix(" ")
+
+
+@lru_cache(maxsize=KEPT)
+def with_optional_space(constraint: Constraint) -> Constraint:
+    """A regex or a grammar, whose text may come after one space."""
+
+    def fault(text: str) -> slice | None:
+        return None if text.startswith(" ") and constraint.accepts(text[1:]) else constraint.fault(text)
+
+    starts = [Context(either([start.lexeme, literal(" ", start.lexeme)])) for start in constraint.starts]
+    return replace(constraint, starts=starts, fault=fault)
 
 
 #: Strings and holes, in order. A dict of `Hole`'s arguments stands for one.

@@ -1,0 +1,142 @@
+"""Files of prompts and choices are read rightly, or refused by their cause."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import unmasklab as ul
+from unmasklab.cli.prompt_files import read_choices, read_prompts
+
+ENTRIES = [{"prompt": "Red, or blue?", "choices": ["red", "blue"]}, {"prompt": "Count:", "max_new_tokens": 4}]
+LINES = "".join(json.dumps(entry) + "\n" for entry in ENTRIES)
+SCHEMA = {"type": "integer"}
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, text):
+        Path(name).write_text(text, encoding="utf-8")
+        return Path(name)
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["p.json", "p.jsonl", "p.txt", "p"])
+@pytest.mark.parametrize("text", [LINES, json.dumps(ENTRIES), json.dumps(ENTRIES, indent=2)])
+def test_json_keeps_its_constraints_under_any_name(write, name, text):
+    assert read_prompts(write(name, text)) == ENTRIES
+    assert read_prompts(write(name, json.dumps(ENTRIES[0], indent=2))) == ENTRIES[:1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.csv", ',prompt,choices,max_new_tokens\n0,"Red, or blue?","[""red"", ""blue""]",\n1,Count:,,4.0\n'),
+        ("p.csv", "My prompts\n\nPrompt;Choices;Max new tokens;id\nRed, or blue?;red, blue;;1\nCount:;;4;2\n"),
+        ("p.tsv", "prompt\tguided_choice\tmax_tokens\nRed, or blue?\tred,blue\nCount:\t\t4\n"),
+    ],
+)
+def test_a_table_keeps_its_constraints(write, name, text):
+    assert read_prompts(write(name, text)) == ENTRIES
+
+
+def test_plain_lines_may_look_like_code(write):
+    lines = ["[1]", '{"name": ', 'Mend {"prompt": 1}', "prompt", "a,b", "  indented "]
+    assert read_prompts(write("p.txt", "\n".join(lines))) == [{"prompt": line} for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("p.txt", "prompt,regex\nx,[0-9]\n", "line 1 is a header"),
+        ("p.txt", "My prompts\nprompt\tchoices\nx\ta,b\n", "line 2 is a header"),
+        ("p.txt", "question;regex\nx;[0-9]\n", "line 1 is a header"),
+        ("p.txt", "# prompts\n" + LINES, "line 1 is not valid JSON.*nothing above"),
+        ("p.txt", "# prompts\n" + json.dumps(ENTRIES, indent=2), "line 1 is not valid JSON"),
+        ("p.txt", json.dumps(ENTRIES, indent=2)[:-9], "not valid JSON"),
+        ("p.txt", "".join(json.dumps(entry, indent=2) for entry in ENTRIES), "one JSON list"),
+        ("p.txt", repr(ENTRIES[0]), "not valid JSON"),
+        ("p.json", json.dumps({"data": ENTRIES}, indent=2), "has no prompt"),
+        ("p.yaml", "- prompt: x\n  regex: a\n", "is a .yaml file"),
+        ("p.csv", "question,regex\nx,a\n", "no column named prompt"),
+        ("p.csv", "id,prompt\n1,Red, or blue?\n", "line 2 has more cells"),
+        ("p.csv", "prompt,regex,regex\nx,a,b\n", "two columns named regex"),
+        ("p.csv", "prompt,labels\nx,a|b\n", "looks like a constraint"),
+        ("p.jsonl", '{"prompt": "x", "regex": "a", "regex": "b"}', "given twice"),
+        ("p.jsonl", '{"prompt": "x", "regex": "a", "guided_regex": "b"}', "both regex and guided_regex"),
+    ],
+)
+def test_what_is_not_read_is_refused_by_its_cause(write, name, text, message):
+    with pytest.raises(ul.InputError, match=message):
+        read_prompts(write(name, text))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"guided_choice": ["a", "b"]}, {"choices": ["a", "b"]}),
+        ({"guided_regex": "a+"}, {"regex": "a+"}),
+        ({"guided_json": SCHEMA}, {"json_schema": SCHEMA}),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}}, {"json_schema": SCHEMA}),
+        ({"response_format": {"type": "json_object"}}, {"json_schema": {"type": "object"}}),
+        ({"response_format": {"type": "text"}, "tools": [], "stop": None}, {}),
+        ({"id": 1, "label": "a", "tags": ["x"], "category": "y", "_labels": ["a"], "metadata": {"format": "x"}}, {}),
+    ],
+)
+def test_other_tools_keys_are_read(write, given, meant):
+    assert read_prompts(write("p.jsonl", json.dumps({"prompt": "x"} | given))) == [{"prompt": "x"} | meant]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        *({key: ["a", "b"]} for key in ("labels", "options", "enum", "allowedValues", "candidate_labels", "stop")),
+        *({key: "a"} for key in ("pattern", "guided_grammar", "format", "ebnf", "response_format", "system")),
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "x"}}},
+        {"extra_body": {"guided_choice": ["a"]}},
+        {"structured_outputs": {"choice": ["a"]}},
+        {"shape": SCHEMA},
+    ],
+)
+def test_a_constraint_that_is_not_read_is_refused(refusal, write, given):
+    path = write("p.jsonl", json.dumps({"prompt": "x"} | given))
+    printed = refusal("generate", "--model", "none", "--prompt-file", path)
+    assert "line 1 has the" in printed
+    assert next(iter(given)) in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a,b.txt", "yes\nno, never\n"),
+        ("labels.json", '["yes", "no, never"]'),
+        ("labels", '[\n "yes",\n "no, never"\n]'),
+        ("labels.jsonl", '"yes"\n"no, never"\n'),
+        ("labels.csv", 'label\nyes\n"no, never"\n'),
+    ],
+)
+def test_choices_come_from_a_file(write, name, text):
+    assert read_choices([str(write(name, text))]) == ["yes", "no, never"]
+
+
+def test_choices_come_from_a_json_list_or_a_long_word():
+    assert read_choices(['["a, b", 1, 0.50]']) == ["a, b", "1", "0.50"]
+    labels = [f"label{number}" for number in range(500)]
+    assert read_choices([",".join(labels)]) == labels
+    assert read_choices(["a.txt,b.txt"]) == ["a.txt", "b.txt"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["[yes, no]"], "write a list as"),
+        (["[yes,", "no]"], "quote the whole list"),
+        (['[["a"], "b"]'], "list of strings"),
+        (["missing,labels.txt"], "missing,labels.txt"),
+    ],
+)
+def test_choices_that_are_unclear_are_refused(refusal, words, message):
+    assert message in refusal("generate", "--model", "none", "--prompt", "x", "--choices", *words)
