@@ -46,7 +46,7 @@ def chatting(*more):
 
 def like_xlm_r():
     """Each text starts a new word, and the special tokens are ordinary pieces too."""
-    pieces = ["<unk>", "</s>", "<mask>", "▁", "▁a", "▁the", "▁cat", "▁sat", *"a.,s<>/mk"]
+    pieces = ["<unk>", "</s>", "<mask>", "▁", "▁a", "▁the", "▁cat", "▁sat", *"a.,s<>/mkct"]
     core = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=0))
     core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
     core.decoder = decoders.Metaspace()

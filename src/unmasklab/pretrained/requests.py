@@ -63,7 +63,7 @@ class Request:
         laid = prompts.between(codec, lead, around, slots, is_chat=chat or rendered)
         constraints = [own.constraint() for own in holes]
         guards = [
-            constraint and _guard(codec, own, constraint, size, after_space=span in laid.withheld)
+            _guard(codec, own, constraint, size, after_space=span in laid.withheld) if constraint else None
             for span, (own, constraint, size) in enumerate(zip(holes, constraints, slots, strict=True))
         ]
         return cls(laid, holes, constraints, guards)
