@@ -6,6 +6,7 @@ from unmasklab.core.arrays import Floats
 from unmasklab.core.protocols import Denoiser
 from unmasklab.experiments.table import Row
 from unmasklab.metrics.error_split import ErrorSplit
+from unmasklab.metrics.intervals import standard_error
 
 
 def learning_error_by_side(denoiser: Denoiser, split: ErrorSplit | None) -> Row:
@@ -28,5 +29,5 @@ def learning_error_by_side(denoiser: Denoiser, split: ErrorSplit | None) -> Row:
 
 def _mean(name: str, errors: Floats) -> Row:
     mean = round(float(errors.mean()), 9) if len(errors) else None
-    has_spread = len(errors) > 1 and np.isfinite(errors).all()
-    return {name: mean, f"{name}_se": round(float(errors.std(ddof=1) / len(errors) ** 0.5), 9) if has_spread else None}
+    error = standard_error(errors) if np.isfinite(errors).all() else None
+    return {name: mean, f"{name}_se": None if error is None else round(error, 9)}
