@@ -124,7 +124,8 @@ def test_wrong_answers_time_outs_and_forgeries():
 
 def test_a_long_text_is_sanitised():
     """A sanitiser that tried every stretch of lines would take days."""
-    filler = "".join(f"def f{n}(x):\n    return x\nThis isn't code ({n}\nNor is this\n" for n in range(1000))
+    filler = "".join(f"def f{n}(x):\n    return x\nThis isn't code ({n}\nNor is this\n" for n in range(300))
+    filler += "@again\n" * 100 + "again(x,\n" * 100
     assert sanitise(filler + PROMPT + "    return 2 * x\n" + filler, "scale") == PROMPT + "    return 2 * x\n"
 
 

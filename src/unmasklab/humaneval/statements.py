@@ -3,8 +3,11 @@
 import ast
 import codeop
 import re
+import tokenize
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 
 # What Python's parser raises on text that is no program.
 UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
@@ -52,11 +55,26 @@ def _may_start(line: str) -> bool:
 
 def _longest_program(lines: list[str], start: int) -> tuple[list[ast.stmt], int]:
     """The statements of the longest stretch from `start` that parses, and its end."""
+    ends: list[int] = []
     end = len(lines)
     while end > start:
         try:
             return ast.parse("\n".join(lines[start:end]) + "\n").body, end
         except UNPARSABLE as error:
-            faulty = getattr(error, "lineno", None) or (end - start + 1) // 2
-            end = min(end, start + faulty) - 1
+            faulty = min(getattr(error, "lineno", None) or (end - start + 1) // 2, end - start)
+            ends = ends or [0, *_possible_ends(lines[start : start + faulty - 1])]
+            end = start + ends[bisect_left(ends, faulty) - 1]
     return [], start
+
+
+def _possible_ends(lines: list[str]) -> Iterator[int]:
+    """The numbers of the lines on which a program could end: not in brackets, a string or a decorator."""
+    first = None
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens((line + "\n" for line in lines).__next__):
+            if token.type == tokenize.NEWLINE:
+                if first != "@":
+                    yield token.end[0]
+                first = None
+            elif first is None and token.string.strip() and token.type != tokenize.COMMENT:
+                first = token.string

@@ -37,7 +37,7 @@ def _plain(value: Any) -> object:
         return {"set": _items(value)}
     if isinstance(value, dict):
         return {"dict": [_items(pair) for pair in value.items()]}
-    if isinstance(value, Rational | Decimal) and value == (whole := int(value)):  # type: ignore[call-overload]
+    if isinstance(value, Rational | Decimal) and value == (whole := int(value)):  # type: ignore[arg-type]
         return _plain(whole)
     if isinstance(value, Real | Decimal):
         return float(value)

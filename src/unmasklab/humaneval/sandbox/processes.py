@@ -184,5 +184,5 @@ def _readable(packages: list[str]) -> list[str]:
     folders = [f"{sys.base_prefix}/lib", "/usr/local/lib", *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
     patterns = [(Path(folder), pattern) for folder in folders for pattern in ("lib*.so", "lib*.so.[0-9]*")]
     libraries = [file for folder, pattern in patterns if folder.is_absolute() for file in folder.glob(pattern)]
-    paths = [*SYSTEM_FILES, *standard, *packages, *filter(os.path.isfile, libraries)]
-    return sorted(set(map(os.path.realpath, filter(os.path.exists, paths))))
+    paths = [*SYSTEM_FILES, *standard, *packages, *(str(file) for file in libraries if file.is_file())]
+    return sorted({os.path.realpath(path) for path in filter(os.path.exists, paths)})
