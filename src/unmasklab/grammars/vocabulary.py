@@ -19,6 +19,7 @@ EOS, SOS, PAD, MASK = 2, 3, 4, 5
 SPECIAL_NAMES = {EOS: "EOS", SOS: "SOS", PAD: "PAD", MASK: "MASK"}
 SPECIAL_MARKS = {MASK: "·", EOS: "¶", PAD: "░"}
 _SPECIAL_WORDS = {f"<{name}>": token for token, name in SPECIAL_NAMES.items()}
+_MASK_WORD = "<MASK>"
 WIDEST_MARK = 8
 
 
@@ -115,23 +116,55 @@ class Vocabulary:
         ]
         return np.array(rows, np.int64).reshape(len(rows), length + 2)
 
+    @cached_property
+    def _like_masks(self) -> dict[int, str]:
+        """The symbols that would be read as masks, if the target did not have them."""
+        if self.words:
+            return {token: symbol for symbol, token in self.ids.items() if not symbol.strip("_")}
+        return {self.ids[symbol]: symbol for symbol in "_?" if symbol in self.ids}
+
+    @cached_property
+    def _mask(self) -> str:
+        return _MASK_WORD if any("_" in symbol for symbol in self._like_masks.values()) else "_"
+
     def show(self, canvas: Annotated[Ints, "slot"]) -> str:
-        """One canvas as text that `parse` reads back, without a leading SOS."""
-        marks = {token: word for word, token in _SPECIAL_WORDS.items()} | ({} if "_" in self.ids else {MASK: "_"})
+        """One canvas as text, without a leading SOS."""
+        marks = {token: word for word, token in _SPECIAL_WORDS.items()} | {MASK: self._mask}
         tokens = canvas[1:] if canvas[0] == SOS else canvas
         return self.separator.join(marks.get(token) or self.names.get(token, f"<{token}>") for token in tokens.tolist())
 
+    def as_prompt(self, canvas: Annotated[Ints, "slot"]) -> str:
+        """The short text that `parse` reads back."""
+        # One mask is kept after the last given slot, so that the text does not end in a space.
+        kept = canvas[: np.flatnonzero(canvas != MASK)[-1] + 2]
+        is_unclear = MASK not in kept and self._like_masks.keys() & set(kept.tolist())
+        return self.show(np.append(kept, MASK) if is_unclear else kept)
+
     def marks(self, canvas: Annotated[Ints, "slot"]) -> list[str]:
         """One canvas with as many columns for each slot as for any other, so that slots line up."""
-        marks = {token: symbol for symbol, token in self.ids.items() if symbol.isprintable()} | SPECIAL_MARKS
+        marks = {
+            token: symbol
+            for symbol, token in self.ids.items()
+            if symbol.isprintable() and symbol not in SPECIAL_MARKS.values()
+        } | SPECIAL_MARKS
         width = min(max(map(len, marks.values())), WIDEST_MARK)
         return [f"{marks.get(token, '¤'):{width}.{width}}{self.separator}" for token in canvas.tolist()]
 
     def parse(self, text: str, length: int) -> Annotated[Ints, "slot"]:
         """One canvas from text: content symbols, `_` or <MASK>, <EOS> and <PAD>. The rest is masked."""
-        tokens = list(self._read_words(text) if self.words else self._read_characters(text))
+        pieces = list(self._read_words(text) if self.words else self._read_characters(text))
+        tokens = [token for _, token in pieces]
         if tokens[:1] != [SOS]:
             tokens.insert(0, SOS)
+        if unclear := next((spelling for spelling, token in pieces if token in self._like_masks), None):
+            if not any(spelling in (_MASK_WORD, "MASK", self._mask) for spelling, token in pieces if token == MASK):
+                raise InputError(
+                    f"{unclear!r} is a symbol of this target, so the canvas may mean that symbol or a mask; "
+                    f"write <MASK> for each mask. Beside a <MASK>, even one at the end, {unclear!r} is the symbol"
+                )
+            # A full canvas has no slot for the mask that says so.
+            if tokens[length + 2 :] == [MASK]:
+                tokens.pop()
         if len(tokens) > length + 2:
             raise InputError(
                 f"the canvas has {len(tokens) - 1} slots after SOS, but length {length} allows "
@@ -139,7 +172,7 @@ class Vocabulary:
             )
         return np.array(tokens + [MASK] * (length + 2 - len(tokens)))
 
-    def _read_characters(self, text: str) -> Iterator[int]:
+    def _read_characters(self, text: str) -> Iterator[tuple[str, int]]:
         known = {"_": MASK, "?": MASK} | _SPECIAL_WORDS | self.ids
         if not self.ids.keys() & set("EOSPADMK"):
             known |= {name: token for token, name in SPECIAL_NAMES.items()}
@@ -148,7 +181,7 @@ class Vocabulary:
         for match in re.finditer(f"{'|'.join(words)}|.", text, re.DOTALL):
             word = match[0].upper() if len(match[0]) > 1 else match[0]
             if word in known:
-                yield known[word]
+                yield word, known[word]
             elif not word.isspace():
                 raise InputError(
                     f"the canvas has the foreign token {word!r} at character {match.start() + 1}; "
@@ -158,14 +191,14 @@ class Vocabulary:
     def _can_spell(self, name: str) -> bool:
         return name.isalpha() and set(name.lower()) <= self.ids.keys()
 
-    def _read_words(self, text: str) -> Iterator[int]:
+    def _read_words(self, text: str) -> Iterator[tuple[str, int]]:
         for number, word in enumerate(text.split(), 1):
             if spelt := next((one for one in (word, normalize("NFC", word)) if one in self.ids), None):
-                yield self.ids[spelt]
+                yield spelt, self.ids[spelt]
             elif word.upper() in _SPECIAL_WORDS:
-                yield _SPECIAL_WORDS[word.upper()]
+                yield word.upper(), _SPECIAL_WORDS[word.upper()]
             elif not word.strip("_"):
-                yield from [MASK] * len(word)
+                yield from [("_", MASK)] * len(word)
             else:
                 near = get_close_matches(word[:100], self.ids, cutoff=0) + ["<unk>"] * ("<unk>" in self.ids)
                 raise InputError(

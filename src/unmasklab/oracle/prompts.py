@@ -170,6 +170,13 @@ def count_prompts(oracle: "Oracle", prompts: PromptsLike) -> int | None:
     return None if isinstance(source, Rule) else len(source.canvases)
 
 
+def rule_of(oracle: "Oracle", prompts: PromptsLike) -> Rule | None:
+    """None where they are listed."""
+    spec = oracle.grammar.prompts if prompts is None else prompts
+    source = _from_spec(oracle, spec) if isinstance(spec, str) and not _file_of(spec) else None
+    return source if isinstance(source, Rule) else None
+
+
 def standard_prompts(oracle: "Oracle", prompts: PromptsLike) -> str | None:
     """Their one spelling in a table, which is None where there are none. Refuses prompts that cannot be used."""
     source = _resolve(oracle, prompts)
@@ -214,9 +221,7 @@ def _from_spec(oracle: "Oracle", spec: str) -> Rule | _Listed:
         raise InputError(f"{error}. Or: {unknown_name('kind of prompts', name, [*RULES, 'file', 'canvas'])}") from None
     if (canvas == oracle.blank).all():
         return _Listed(canvas[None], "canvas:" if oracle.grammar.prompts else None)
-    # One mask is kept after the last given slot, so that the spelling does not end in a space.
-    shown = oracle.grammar.vocabulary.show(canvas[: np.flatnonzero(canvas != MASK)[-1] + 2])
-    return _Listed(canvas[None], f"canvas:{shown}")
+    return _Listed(canvas[None], f"canvas:{oracle.grammar.vocabulary.as_prompt(canvas)}")
 
 
 def _file_of(prompts: PromptsLike) -> Path | None:
