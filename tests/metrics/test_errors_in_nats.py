@@ -65,11 +65,11 @@ def test_known_values_on_l3(spec, steps, published, its_error):
     assert abs(split.sampling_error - published) <= 3.5 * np.hypot(split.sampling_error_se, its_error)
 
 
-def test_the_standard_error_is_the_spread_over_seeds():
+def test_the_standard_error_is_the_spread_over_seeds_or_a_little_more():
     oracle = oracle_of("L6", 10)
     splits = [ul.split_error(oracle, ul.decoders.Uniform(steps=3), samples=100, seed=seed) for seed in range(150)]
     spread = np.std([split.sampling_error for split in splits])
-    assert np.mean([split.sampling_error_se for split in splits]) == pytest.approx(spread, rel=0.2)
+    assert spread < np.mean([split.sampling_error_se for split in splits]) < 1.5 * spread
 
 
 def test_the_map_finds_the_parity_slot():

@@ -110,7 +110,7 @@ def test_the_likelihood_scores_are_conditional_and_count_an_invalid_sample_as_0(
     assert scores["log_prob_best"] == pytest.approx((log(3 / 4) + log(4 / 5)) / 2)
     assert (scores["prob"], scores["prob_best"]) == pytest.approx(((1 / 4 + 4 / 5) / 3, (3 / 4 + 4 / 5 + 1) / 3))
     assert scores["prob_exact"] == pytest.approx((10 / 16 + 17 / 25 + 1) / 3, abs=0.015)
-    assert scores["prob_se"] == pytest.approx(np.std([1 / 4, 4 / 5, 0]) / 2999**0.5)
+    assert scores["prob_se"] == pytest.approx(np.std([1 / 4, 4 / 5, 0]) / 2999**0.5, rel=0.01)
     assert likelihood_scores(greetings, starts[:1], starts[:1], 0)["log_prob"] is None
 
 

@@ -146,7 +146,7 @@ def _print_measures(outcome: "Outcome") -> None:
     rates = [(name, row[name], f"95%: {row[name + '_low']:.3f} to {row[name + '_high']:.3f}") for name in RATES]
     costs = [(name, row[name], "") for name in ("dead_ends", "nfe", "rounds", "steps_run")]
     errors = ["sampling_error"] if row["denoiser"] == "oracle" else ["sampling_error", "learning_error"]
-    scores = [(name, row[name], f"± {number(row[name + '_se'])} nats") for name in errors if row[name] is not None]
+    scores = [(name, row[name], _in_nats(row[name], row[name + "_se"])) for name in errors if row[name] is not None]
     scores += [
         (name, row[name], f"exact sampler: {number(row[name + '_exact'])}, likeliest: {number(row[name + '_best'])}")
         for name in ("log_prob", "prob")
@@ -167,6 +167,14 @@ def _print_measures(outcome: "Outcome") -> None:
         print_line(f"The tie rule matters: {others}.")
     if row["collapsed"]:
         print_line("Collapsed: under half as many distinct strings as an exact sampler gives.")
+
+
+def _in_nats(value: float, error: float | None) -> str:
+    from unmasklab.metrics.intervals import Z_95
+
+    if error is None:
+        return "nats; one sample gives no interval" if isfinite(value) else "nats"
+    return f"± {number(error)} nats, 95%: {max(value - Z_95 * error, 0):.3f} to {max(value + Z_95 * error, 0):.3f}"
 
 
 def _print_examples(outcome: "Outcome", vocabulary: "Vocabulary") -> None:
@@ -192,7 +200,7 @@ def marginals(
         The longest content; the canvas has two slots more. A task such as sudoku has its own.
     canvas
         The slots after SOS, such as "aa_b": content characters, _ for a mask, and `<EOS>` or `<PAD>`.
-        Slots left out are masked.
+        Slots left out are masked. Where `_` is a symbol of the target, write `<MASK>`.
     prior
         strings (each valid string is as likely) or lengths (each length is).
     json

@@ -7,18 +7,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from unmasklab.core.arrays import Canvases
-from unmasklab.core.protocols import Denoiser
+from unmasklab.core.protocols import Denoiser, Sampler
 from unmasklab.decoding.loop import Progress, decode
 from unmasklab.decoding.run import Run
 from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.objects import Named, split_name
+from unmasklab.experiments.objects import Named, split_name, value_of
 from unmasklab.experiments.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, cell_columns, tie_samples
 from unmasklab.metrics.accuracy import Verdicts, judge
 from unmasklab.metrics.diversity import MEASURES, measure_diversity
-from unmasklab.metrics.error_split import ErrorSplit, LooksAtDraws, exact_draws, split_error
+from unmasklab.metrics.error_split import ErrorSplit, LooksAtDraws, check_stands_in, exact_draws, split_from
 from unmasklab.metrics.likelihood import all_valid, likelihood_scores
 from unmasklab.metrics.marginal_distance import marginal_tv
+from unmasklab.metrics.rare import rare_draws
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.prompts import Rule, rule_of
 from unmasklab.runtime.files import digest
 
 #: Decoders whose choice of slots meets no ties, unless they are told to go by confidence alone.
@@ -55,24 +57,31 @@ def decode_cell(
 
 
 def split_cell(
-    cell: Cell, denoiser: Denoiser, progress: Progress | None = None, prompts: Canvases | None = None
+    cell: Cell,
+    denoiser: Denoiser,
+    progress: Progress | None = None,
+    prompts: Canvases | None = None,
+    means_only: bool = False,
 ) -> ErrorSplit | None:
     """None where the errors are not defined."""
     if cell.sampler == "categorical":
+        oracle, starts = cell.oracle(), _starts(cell) if prompts is None else prompts
+        rare = None if means_only else rare_draws(oracle, starts, cell.seed, _rule(cell) if prompts is None else None)
+        sampler = Sampler(temperature=cell.temperature, top_p=cell.top_p)
         with cell.explaining_errors(), suppress(LooksAtDraws):
-            return split_error(
-                cell.oracle(),
-                cell.load_decoder(),
-                denoiser=denoiser,
-                guard=cell.guard,
-                samples=cell.samples,
-                seed=cell.seed,
-                prompts=cell.starts() if prompts is None else prompts,
-                temperature=cell.temperature,
-                top_p=cell.top_p,
-                progress=progress,
-            )
+            check_stands_in(oracle, denoiser)
+            decoder = cell.load_decoder()
+            return split_from(oracle, denoiser, decoder, starts, rare, cell.seed, cell.guard, sampler, progress)
     return None
+
+
+def _starts(cell: Cell) -> Canvases:
+    starts = cell.starts()
+    return np.tile(cell.oracle().blank, (cell.samples, 1)) if starts is None else starts
+
+
+def _rule(cell: Cell) -> Rule | None:
+    return rule_of(cell.oracle(), value_of(cell.prompts)) if cell.prompts else None
 
 
 def run_cell(cell: Cell, progress: Progress | None = None) -> Outcome:
@@ -95,13 +104,18 @@ def sample_columns(cell: Cell, tokens: Canvases, verdicts: Verdicts) -> Row:
     prompts = np.tile(oracle.blank, (len(tokens), 1)) if starts is None else starts
     # Where all valid strings are equally likely, the scores would only repeat the accuracy.
     uniform = not oracle.weighted and cell.prior == "strings"
+    greedy = cell.sampler == "greedy"
     return {
         **dict.fromkeys(COLUMNS),
         **cell_columns(cell),
         **verdicts.rates(),
         "valid": int(valid.sum()),
         **_beside_an_exact_sampler(oracle, tokens[valid], None if starts is None else starts[valid], cell.seed),
-        **({} if uniform and starts is None else likelihood_scores(oracle, tokens, prompts, cell.seed)),
+        **(
+            {}
+            if uniform and starts is None
+            else likelihood_scores(oracle, tokens, prompts, cell.seed, greedy, _rule(cell))
+        ),
         "all_valid": all_valid(oracle),
         "format_version": FORMAT_VERSION,
     }
@@ -161,6 +175,6 @@ def _under_other_ties(cell: Cell, denoiser: Denoiser, row: Row) -> Row:
                     columns[f"accuracy_ties_{rule}"] = float(
                         judge(cell.oracle(), run.tokens, run.dead_end).valid.mean()
                     )
-                elif split := split_cell(probe, denoiser, prompts=starts):
+                elif split := split_cell(probe, denoiser, prompts=starts, means_only=True):
                     columns[f"error_ties_{rule}"] = split.sampling_error + split.learning_error
     return columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import hypot, isfinite, sqrt
+from math import hypot, inf, isfinite, sqrt
 
 from unmasklab.experiments.table import TIE_RULES, Row, tie_samples
 from unmasklab.metrics.intervals import Z_95, wilson
@@ -32,15 +32,19 @@ class Score:
 
 
 def _around(value: float | None, error: float | None) -> Estimate | None:
-    return None if value is None else (value, value - Z_95 * (error or 0), value + Z_95 * (error or 0))
+    """One sample has no standard error, and rules nothing out. An infinite value is certain."""
+    if value is None:
+        return None
+    half = 0 if not isfinite(value) else inf if error is None else Z_95 * error
+    return value, value - half, value + half
 
 
 def _nats(row: Row) -> Estimate | None:
     if row["sampling_error"] is None or row["learning_error"] is None:
         return None
     # The two are measured on the same draws. Their standard errors add at worst.
-    error = (row["sampling_error_se"] or 0) + (row["learning_error_se"] or 0)
-    return _around(row["sampling_error"] + row["learning_error"], error)
+    errors = row["sampling_error_se"], row["learning_error_se"]
+    return _around(row["sampling_error"] + row["learning_error"], None if None in errors else sum(errors))
 
 
 def _log_prob(row: Row) -> Estimate | None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import accumulate
 
 import numpy as np
 
@@ -94,11 +93,11 @@ def _automaton_coverage(grammar: Grammar, length: int, strings: list[str]) -> Me
 
 def _peak_depth(grammar: Grammar, length: int, strings: list[str]) -> Measures:
     """The mean of a string's most brackets open at once, over half its own length."""
-    peaks = [
-        max(accumulate([-1 if character in OPENER_OF else 1 for character in text])) / (len(text) / 2)
-        for text in strings
-    ]
-    return {"peak_depth": float(np.mean(peaks))}
+    sizes = np.array([len(text) for text in strings])
+    starts, characters = sizes.cumsum() - sizes, np.frombuffer("".join(strings).encode("utf-32-le"), "<u4")
+    # Valid strings close all that they open, so each begins at depth 0.
+    depths = np.where(np.isin(characters, [ord(closer) for closer in OPENER_OF]), -1, 1).cumsum()
+    return {"peak_depth": float(np.mean(np.maximum.reduceat(depths, starts) / (sizes / 2)))}
 
 
 _OWN_MEASURES: dict[str | None, tuple[Callable[[Grammar, int, list[str]], Measures], ...]] = {

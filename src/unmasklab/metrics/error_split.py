@@ -1,6 +1,7 @@
 """Whose fault, in nats: the cost of revealing dependent slots together, and the denoiser's own."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -14,8 +15,10 @@ from unmasklab.decoding.forced import LooksAtDraws as LooksAtDraws
 from unmasklab.decoding.loop import Progress
 from unmasklab.grammars.vocabulary import MASK
 from unmasklab.guards.grammar import GrammarGuard, GuardedPrediction
+from unmasklab.metrics.intervals import standard_error
+from unmasklab.metrics.rare import RareDraws, rare_draws
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.oracle.prompts import PromptsLike, starting_canvases
+from unmasklab.oracle.prompts import PromptsLike, rule_of, starting_canvases
 
 MAP_ROWS = 160
 
@@ -31,7 +34,8 @@ class ErrorSplit:
     learning_error
         The denoiser's own cost; 0 for the oracle.
     sampling_error_se, learning_error_se
-        Their standard errors. None for one sample, or beside an infinite error.
+        Their standard errors, which allow for rare branches of p that the draws missed. 1.96 of them to each side make
+        a 95% interval. None for one sample, or beside an infinite error.
     """
 
     sampling_error: float
@@ -170,10 +174,41 @@ def split_error(
     if samples < 1:
         raise InputError(f"samples is {samples}, but must be at least 1")
     starts = starting_canvases(oracle, prompts, samples, seed)
-    forced = ForcedLoop(oracle, denoiser, decoder, exact_draws(oracle, samples, seed, starts), seed, guard, starts)
-    forced.sampler = Sampler(temperature=temperature, top_p=top_p)
-    forced.run(progress)
-    return ErrorSplit(*_mean_and_error(forced.sampling_errors()), *_mean_and_error(forced.learning_errors()), forced)
+    rare = rare_draws(oracle, starts, seed, rule_of(oracle, prompts))
+    sampler = Sampler(temperature=temperature, top_p=top_p)
+    return split_from(oracle, denoiser, decoder, starts, rare, seed, guard, sampler, progress)
+
+
+def split_from(
+    oracle: Oracle,
+    denoiser: Denoiser,
+    decoder: Decoder,
+    starts: Canvases,
+    rare: RareDraws | None,
+    seed: int,
+    guard: bool,
+    sampler: Sampler,
+    progress: Progress | None = None,
+) -> ErrorSplit:
+    """`split_error`, for parts that are checked already. Without `rare`, only the means can be trusted."""
+
+    def followed(targets: Canvases, prompts: Canvases, progress: Progress | None = None) -> ForcedLoop:
+        forced = ForcedLoop(oracle, denoiser, decoder, targets, seed, guard, prompts)
+        forced.sampler = sampler
+        forced.run(progress)
+        return forced
+
+    forced = followed(_shared_draws(oracle, starts.astype(np.int64).tobytes(), seed).copy(), starts, progress)
+    rare_sampling, rare_learning = [], []
+    if rare and len(rare.targets):
+        branches = followed(rare.targets, rare.starts)
+        rare_sampling.append((branches.sampling_errors(), rare.weights))
+        rare_learning.append((branches.learning_errors(), rare.weights))
+    return ErrorSplit(
+        *_mean_and_error(forced.sampling_errors(), rare_sampling),
+        *_mean_and_error(forced.learning_errors(), rare_learning),
+        forced,
+    )
 
 
 def check_stands_in(oracle: Oracle, denoiser: Denoiser | None) -> Denoiser:
@@ -196,9 +231,18 @@ def exact_draws(oracle: Oracle, samples: int, seed: int, starts: Canvases | None
     return oracle.sample(samples, seed=2**63 - 1 - seed if 0 <= seed < 2**63 else seed, prompts=starts)
 
 
-def _mean_and_error(values: Floats) -> tuple[float, float | None]:
+# Most cells of a sweep have the same draws as the one before.
+@lru_cache(maxsize=1)
+def _shared_draws(oracle: Oracle, prompts: bytes, seed: int) -> Ints:
+    starts = np.frombuffer(prompts, np.int64).reshape(-1, len(oracle.blank))
+    return exact_draws(oracle, len(starts), seed, starts)
+
+
+def _mean_and_error(values: Floats, rare: list[tuple[Floats, Floats]]) -> tuple[float, float | None]:
+    # One string of p that is ruled out makes the error infinite, however rare it is.
+    if any(np.isposinf(costs).any() for costs, _ in rare):
+        return np.inf, None
     # Rounding gives an exact decoder exactly 0, and adding 0.0 drops a minus sign from that.
     mean = round(float(values.mean()), 9) + 0.0
-    if len(values) < 2 or not np.isfinite(mean):
-        return mean, None
-    return mean, round(float(values.std(ddof=1) / np.sqrt(len(values))), 9)
+    error = standard_error(values, rare) if np.isfinite(mean) else None
+    return mean, None if error is None else round(error, 9)

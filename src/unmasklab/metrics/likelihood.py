@@ -7,18 +7,26 @@ import numpy as np
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.grammars.vocabulary import MASK
 from unmasklab.grammars.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton
+from unmasklab.metrics.intervals import standard_error
+from unmasklab.metrics.rare import RareDraws, rare_draws, rare_swaps
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.prompts import Rule
 
 SCORES = tuple(f"{name}{kind}" for name in ("log_prob", "prob") for kind in ("", "_se", "_exact", "_best"))
 
 
 def likelihood_scores(
-    oracle: Oracle, tokens: Annotated[Ints, "sample slot"], starts: Annotated[Ints, "sample slot"] | None, seed: int
+    oracle: Oracle,
+    tokens: Annotated[Ints, "sample slot"],
+    starts: Annotated[Ints, "sample slot"] | None,
+    seed: int,
+    greedy: bool = False,
+    rule: Rule | None = None,
 ) -> dict[str, float | None]:
     """The means of ln p(output | prompt) and of p(output | prompt), beside an exact sampler's and the likeliest's.
 
     An invalid sample has the probability 0. It counts so in `prob`, and its prompt is left out of all `log_prob`s.
-    Where the oracle is `ambiguous`, the likeliest's scores are lower bounds.
+    Where the oracle is `ambiguous`, the likeliest's scores are lower bounds. `rule` is what made the prompts.
     """
     starts = np.tile(oracle.blank, (len(tokens), 1)) if starts is None else starts
     prompts, of_sample = np.unique(starts, axis=0, return_inverse=True)
@@ -27,22 +35,27 @@ def likelihood_scores(
     completes = (tokens != MASK).all(axis=1) & ((starts == MASK) | (starts == tokens)).all(axis=1)
     ours = np.where(completes, oracle.log_prob(tokens), -np.inf)
     valid, scores = np.isfinite(ours), dict[str, float | None]()
+    # Greedy decoding enters no rare branch, unless a prompt leads there.
+    rare = [] if greedy and not rule else [rare_draws(oracle, starts, seed, rule)]
+    rare += [] if greedy else [rare_swaps(oracle, starts, tokens, seed)]
+    ends = [] if greedy and len(prompts) == 1 else [0, np.exp(min((best - given).max(), 0))]
     for kind, joint in {"": ours, "_exact": oracle.log_prob(drawn), "_best": best}.items():
         # Noise must not lift a sure completion above 1.
         logs = np.minimum(joint - given, 0)
         for name, values in {"log_prob": logs[valid], "prob": np.exp(logs)}.items():
             scores[name + kind] = float(values.mean()) if len(values) else None
-            if not kind:
-                scores[f"{name}_se"] = _standard_error(values)
+        if not kind:
+            tails = [_valid_logs(oracle, draws) for draws in rare if len(draws.targets)]
+            scores["log_prob_se"] = standard_error(logs[valid], tails)
+            scores["prob_se"] = standard_error(np.exp(logs), [(np.exp(far), weights) for far, weights in tails], ends)
     return {name: scores[name] for name in SCORES}
 
 
-def _standard_error(values: Floats) -> float | None:
-    if len(values) < 2:
-        return None
-    # The square of a tiny probability would underflow.
-    scale = np.abs(values).max() or 1
-    return float(scale * (values / scale).std(ddof=1) / np.sqrt(len(values)))
+def _valid_logs(oracle: Oracle, draws: RareDraws) -> tuple[Floats, Floats]:
+    """ln p(target | prompt) of those that are valid, and their weights."""
+    logs = oracle.log_prob(draws.targets) - oracle.log_prob(draws.starts)
+    valid = np.isfinite(logs) & (draws.targets != MASK).all(axis=1)
+    return logs[valid], draws.weights[valid]
 
 
 def all_valid(oracle: Oracle) -> bool:
