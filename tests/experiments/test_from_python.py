@@ -275,3 +275,20 @@ def test_the_tie_rule_is_tried_under_greedy_and_on_all_kinds_of_prompt():
     assert (greedy["accuracy"], greedy["accuracy_ties_right"]) == (1, 0)
     row = ul.measure(oracle_of("L3", 8), "confidence", steps=1, prompts=["ab"] * 150 + ["_"] * 150, samples=300)
     assert row["accuracy_ties_right"] == pytest.approx(row["accuracy"], abs=0.15)
+
+
+@pytest.mark.parametrize("texts", [["aa"], ["aa", "a_b", "aaa_"]])
+def test_a_run_is_scored_given_its_own_prompts(texts):
+    prompts = np.array([ORACLE.grammar.vocabulary.parse(text, 8) for text in texts] * (60 // len(texts)))
+    run = ul.decode(ORACLE, ul.load_decoder("ar"), canvas=prompts)
+    own, told = ul.measure(ORACLE, run), ul.measure(ORACLE, run, prompts=texts)
+    assert own["log_prob"] == pytest.approx(np.mean(ORACLE.log_prob(run.tokens) - ORACLE.log_prob(prompts)))
+    assert own | {"prompts": None} == told | {"prompts": None}
+    with pytest.raises(ul.InputError, match="brings its own"):
+        ul.measure(ORACLE, run, prompts="a")
+
+
+def test_a_run_on_a_task_keeps_to_where_it_began():
+    oracle = ul.Oracle(ul.load_grammar("sudoku:clues=6"), 16)
+    run = ul.decode(oracle, ul.load_decoder("ar"), samples=5)
+    assert ul.measure(oracle, run)["log_prob"] == pytest.approx(-log(288))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
-from unmasklab.decoding.run import Run
+from unmasklab.decoding.run import GIVEN, Run
 from unmasklab.experiments import sweep as sweeping
 from unmasklab.experiments import table
 from unmasklab.experiments.cell import Cell
@@ -64,7 +64,7 @@ def measure(
         What the decoder runs on: a spec such as "oracle:slip=0.01", a checkpoint's path, a `Denoiser`, a function or
         torch module from canvases to logits, or a function that makes a denoiser from its argument `oracle`.
     prompts
-        Partial canvases, a file of them, or a rule such as "span:8-16".
+        Partial canvases, a file of them, or a rule such as "span:8-16". A `Run` brings its own.
     sampler, temperature, top_p, guard
         As in `decode`.
 
@@ -103,9 +103,9 @@ def _measure_samples(cell: Cell, made: Any) -> table.Row:
     oracle, run = cell.oracle(), made if isinstance(made, Run) else None
     given = run.tokens if run else made.cpu() if hasattr(made, "cpu") else made
     tokens = check_canvas(given, len(oracle.blank), oracle.vocab_size)
-    cell = replace(
-        replace(cell, samples=len(tokens)).checked(), decoder=f"{PREFIX}samples-{digest(tokens.tobytes())[:6]}"
-    )
+    cell = replace(cell, samples=len(tokens))
+    cell = _with_prompts_of(run, cell) if run else cell.checked()
+    cell = replace(cell, decoder=f"{PREFIX}samples-{digest(tokens.tobytes())[:6]}")
     starts = cell.starts()
     if starts is not None and ((starts != oracle.mask_id) & (starts != tokens)).any():
         raise InputError(
@@ -114,6 +114,21 @@ def _measure_samples(cell: Cell, made: Any) -> table.Row:
         )
     verdicts = judge(oracle, tokens, run.dead_end if run else np.zeros(len(tokens), bool))
     return sample_columns(cell, tokens, verdicts) | (cost_columns(run, verdicts) if run else {})
+
+
+def _with_prompts_of(run: Run, cell: Cell) -> Cell:
+    """The checked cell. It keeps the name of its prompts where they are the run's."""
+    began, checked = run.canvas_after(GIVEN), cell.checked()
+    blank, starts = cell.oracle().blank, checked.starts()
+    if (began == (blank if starts is None else starts)).all():
+        return checked
+    if cell.prompts is not None:
+        raise InputError(
+            f"the run did not start from these prompts ({checked.prompts or 'a blank canvas'}); "
+            "leave out prompts=, since a Run brings its own"
+        )
+    own = "canvas:" if (began == blank).all() else _prompts(began[0] if (began == began[0]).all() else began)
+    return replace(cell, prompts=own).checked()
 
 
 def sweep(
