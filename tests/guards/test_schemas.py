@@ -213,12 +213,6 @@ def test_one_notice_names_every_annotation_and_a_likely_typo():
     (notice,) = [str(one.message) for one in notices]
     assert all(part in notice for part in ("'iban' at #/properties/a", "'x-order'", "did you mean 'maxLength'"))
     assert "title" not in notice
-    assert "any JSON fits" not in notice
-
-
-def test_a_list_of_fields_that_is_no_schema_is_said_to_constrain_nothing():
-    with pytest.warns(ul.ConstraintNotice, match="'age'.*any JSON fits"):
-        ul.TokenGuard(tokenizer(), json_schema={"name": "string", "age": "integer"})
 
 
 @pytest.mark.parametrize(

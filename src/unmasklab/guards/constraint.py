@@ -19,8 +19,9 @@ from unmasklab.grammars.schemas.forms import Forms
 from unmasklab.grammars.schemas.judge import Judge
 from unmasklab.grammars.schemas.parser import json_start
 from unmasklab.grammars.schemas.python_types import schema_of
-from unmasklab.grammars.schemas.schema import Document, parse_json
+from unmasklab.grammars.schemas.schema import parse_json
 from unmasklab.grammars.schemas.shapes import Shaper
+from unmasklab.grammars.schemas.wrappers import read_document
 from unmasklab.runtime.files import read_text
 
 #: How many compiled constraints each stage keeps.
@@ -62,7 +63,8 @@ class Constraint:
         return MAX_FINITE_BEAM if self.finite else max(MAX_BEAM, MAX_BEAM_NODES // slots)
 
 
-#: The schema itself, its JSON or its file; a pydantic model, a type or a `TypeAdapter`; or a loaded `Constraint`.
+#: The schema itself or a provider's wrapper of it, its JSON or its file; a pydantic model, a type or a `TypeAdapter`;
+#: or a loaded `Constraint`.
 JsonSchema = Any
 
 
@@ -139,7 +141,7 @@ def _from_schema(text: str, name: str) -> Constraint:
         content = parse_json(text)
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}") from None
-    document, shaper = Document(content), Shaper()
+    document, shaper = read_document(content), Shaper()
     judge, root = Judge(document), frozenset([(document.root, True)])
     styles = Forms(shaper, LONGEST_AT_FIRST, False), Forms(shaper, LONGEST, False), Forms(shaper, LONGEST, True)
     try:
@@ -173,7 +175,7 @@ def _as_json(schema: Any) -> tuple[str, str]:
         if isinstance(schema, BaseModel | list | tuple | int | float) and not isinstance(schema, bool):
             raise TypeError(f"{schema!r:.60} is a value")
         return json.dumps(schema if isinstance(schema, dict | bool) else schema_of(schema)), "the schema"
-    except (PydanticUserError, TypeError, ValueError, RecursionError) as error:
+    except (PydanticUserError, AttributeError, TypeError, ValueError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"json_schema must be a schema as a dict, its JSON, its file, a type or a pydantic model: {cause}"

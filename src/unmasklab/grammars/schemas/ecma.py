@@ -1,6 +1,7 @@
 """A schema's patterns are ECMA-262's. Each is respelt with its classes written out, which every engine reads alike."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -56,7 +57,7 @@ def read_ecma(source: str) -> Search:
         raise InputError(f"the pattern {written!r:.200} is not ECMA-262: {fault}")
     pieces = list(_SCANNERS[flags].finditer(source))
     groups = [piece["group"] for piece in pieces if piece["group"] or piece[0] == "("]
-    plain = "".join(_respell(piece, groups, flags) for piece in pieces)
+    plain = "".join(_respell(piece, groups, flags, modes) for piece, modes in _with_modes(pieces))
     # Python's $ would also match before a last newline.
     pattern = read_pattern(plain.replace("$", r"\Z"))
     return Search(plain, pattern.somewhere(), pattern.exact)
@@ -76,19 +77,35 @@ def _fault(source: str, flags: str) -> str:
     return ""
 
 
-def _respell(piece: re.Match[str], groups: list[str | None], flags: str) -> str:
+def _with_modes(pieces: list[re.Match[str]]) -> Iterator[tuple[re.Match[str], set[str]]]:
+    """Each piece with the letters that groups such as `(?i:` have turned on around it."""
+    modes: list[set[str]] = [set()]
+    for piece in pieces:
+        if piece[0].startswith("("):
+            on, _, off = piece[0][2:-1].partition("-") if piece[0].endswith(":") else ("", "", "")
+            modes.append((modes[-1] | set(on)) - set(off))
+        elif piece[0] == ")":
+            modes.pop()
+        yield piece, modes[-1]
+
+
+def _respell(piece: re.Match[str], groups: list[str | None], flags: str, modes: set[str]) -> str:
     if piece["kept"] or piece["group"]:
         return piece["kept"] or "("
     if piece["number"] or piece["again"] in filter(None, groups):
         return rf"(?:\{piece['number'] or groups.index(piece['again']) + 1})"
     if piece["anchor"]:
         return _ANCHORS[piece["anchor"]]
-    return _spell(ord(piece[0])) if len(piece[0]) == 1 and piece[0] != "." else _class(piece[0], flags)
+    if piece[0] == ".":
+        return _class(".", flags + "s" * ("s" in modes))
+    # A negated class must leave out both cases, or ignoring case would bring back what it excludes.
+    folded = "i" in modes and piece[0].startswith(("[^", r"\W"))
+    return _spell(ord(piece[0])) if len(piece[0]) == 1 else _class(piece[0], flags + "i" * folded)
 
 
 @lru_cache(maxsize=4096)
 def _class(atom: str, flags: str) -> str:
-    if re.search(r"\\[pP]\{", atom):
+    if "i" in flags or re.search(r"\\[pP]\{", atom):
         text = every_character()
         encoded = text.encode()
         runs = [encoded[run.range()].decode() for run in regress.Regex(f"(?:{atom})+", flags).find_iter(text) or ()]

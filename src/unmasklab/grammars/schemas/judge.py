@@ -18,8 +18,24 @@ from unmasklab.grammars.schemas.schema import NUMERAL, Document, Schema, parse_j
 PATTERN_BYTES = 200_000_000
 _BETWEEN = re.compile(r"[ \t\n\r,:]*")
 _STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}]')
-# RFC 3339 has a year 0 and leap seconds, but Python's dates and times do not.
-_BEYOND_PYTHON = {"not": {"type": "string", "pattern": "^0000|:60"}}
+# The validator's own addresses may have a name before them, and a domain such as `localhost`, which no mail reaches.
+_ADDRESS = {"pattern": r'^(?:"(?:[^"\\]|\\.)+"|[^"@<> ]+)@(?:\[[^\]]+\]|[^@<> ]+\.[^@<> .]*\p{L}\p{M}*)$'}
+
+
+def _without(pattern: str) -> dict[str, Any]:
+    return {"not": {"type": "string", "pattern": pattern}}
+
+
+#: What a format asks beyond the validator's own test.
+_STRICTER = {
+    # RFC 3339 has a year 0 and leap seconds, but Python's dates and times do not.
+    **dict.fromkeys(["date", "time", "date-time"], _without("^0000|:60")),
+    **dict.fromkeys(["email", "idn-email"], _ADDRESS),
+    # IDNA 2008 has no capitals in a label that goes beyond ASCII.
+    "idn-hostname": _without(r"\p{Lu}[^.]*[^\x00-\x7f]|[^\x00-\x7f][^.]*\p{Lu}"),
+    # RFC 6570 only reserves these operators.
+    "uri-template": _without(r"\{[=,!@|]"),
+}
 _read = json.JSONDecoder().raw_decode
 
 
@@ -87,21 +103,20 @@ class Judge:
                 written[keyword] = read_ecma(stated).source
             else:
                 written["step" if keyword == "multipleOf" else keyword] = self._written(stated)
-        if written.get("format") in ("date", "time", "date-time"):
-            written.setdefault("allOf", []).append(_BEYOND_PYTHON)
+        if written.get("format") in _STRICTER:
+            written.setdefault("allOf", []).append(_STRICTER[written["format"]])
         if self._draft in (3, 4) and {"integer", "number"} & {*written.get("type", ())} == {"integer"}:
             written["noFraction"] = True
         return written
 
 
 def is_multiple(value: Any, step: float) -> bool:
-    """In floating point, as `jsonschema` computes it: 19.99 is no multiple of 0.01."""
-    if type(value) not in (int, float):
-        return True
-    try:
-        return value % step == 0 if isinstance(step, int) else int(value / step) == value / step
-    except OverflowError:
-        return Fraction(value) % Fraction(step) == 0
+    """In decimal, with a float as it is printed: 19.99 is a multiple of 0.01."""
+    return type(value) not in (int, float) or _as_printed(value) % _as_printed(step) == 0
+
+
+def _as_printed(number: float) -> Fraction:
+    return Fraction(repr(number) if isinstance(number, float) else number)
 
 
 def _is_no_float(value: Any, _: bool) -> bool:

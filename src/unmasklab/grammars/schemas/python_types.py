@@ -21,6 +21,8 @@ _DURATION = (
     f"P(?:{_SOME}W|(?=.)(?:{_SOME}Y)?(?:{_SOME}M)?(?:{_SOME}D)?"
     rf"(?:T(?=.)(?:{_SOME}H)?(?:{_SOME}M)?(?:{_SOME}(?:\.{_SOME})?S)?)?)"
 )
+# `EmailStr` takes no quotes, no numeric domain, and none of the names that are kept for special use.
+_RESERVED = {"not": {"pattern": r'^"|\]$|\.(?i:arpa|invalid|local|localhost|onion|test)$'}}
 # Pydantic's own formats, which a schema would take for annotations.
 _FORMATS = {
     "ipvanyaddress": f"(?:{IPV4}|{IPV6})",
@@ -44,6 +46,8 @@ def _text(pattern: str) -> JsonSchemaValue:
 class _Strict(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         found = super().generate_inner(schema)
+        if found.get("format") == "email" and found.get("type") == "string":
+            return _RESERVED | found
         return found | _text(_FORMATS[found.pop("format")]) if found.get("format") in _FORMATS else found
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:

@@ -164,12 +164,7 @@ class Document:
             close = get_close_matches(word, known, 1, 0.82)
             remark = "not in its draft" if word in known else f"did you mean {close[0]!r}?" if close else ""
             named.append(f"the {kind} {word!r} at {where}" + f" ({remark})" * bool(remark))
-        if not named:
-            return None
-        notice = f"the schema has annotations, which are not enforced: {', '.join(named)}"
-        if not self.root.keywords:
-            notice += '. Nothing else is in it, so any JSON fits; an object\'s fields belong under "properties"'
-        return notice
+        return f"the schema has annotations, which are not enforced: {', '.join(named)}" if named else None
 
     def _schema(self, content: Any, where: str, resolver: Any, entered: bool = False) -> Schema:
         if not isinstance(content, dict):
