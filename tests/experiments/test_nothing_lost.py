@@ -122,8 +122,7 @@ def test_results_of_format_1_open(cli, here):
     (here / "grid.yaml").write_text("{grammar: L3, length: 8, decoders: [uniform, ar], steps: 2, guard: [false, true]}")
     assert json.loads(cli(*SWEEP, "--json"))["ran"] == 0
     assert [row["rounds"] for row in rows] == [2, 1.996, 9, 9]
-    upgraded = [row | {"all_valid": False, "format_version": 2} for row in rows]
-    assert read_results(here / "results/results.csv") == upgraded
+    assert read_results(here / "results/results.csv") == rows
 
 
 @pytest.mark.parametrize("name", ["plan.json", "adaptive_plan.json"])
@@ -145,12 +144,13 @@ def test_a_checkpoint_of_format_1_opens_and_trains_on(cli, here):
 
 
 @pytest.mark.parametrize("name", ["results.csv", "results.journal"])
-def test_results_of_format_2_open_and_resume(cli, here, name):
-    rows = read_results(SAMPLES / "results_v2/results.csv")
+@pytest.mark.parametrize("sample", ["results_v2", "results_v3"])
+def test_results_of_later_formats_open_and_resume(cli, here, sample, name):
+    rows = read_results(SAMPLES / sample / "results.csv")
     assert [row["rounds"] < row["nfe"] for row in rows[2:]] == [True, True, False]
     assert (rows[1]["sampling_error"], rows[4]["prompts"]) == (np.inf, "span:min=2,max=4")
     shutil.copy(SAMPLES / "results_v2/grid.yaml", here)
     (here / "results").mkdir()
-    shutil.copy(SAMPLES / "results_v2" / name, here / "results")
+    shutil.copy(SAMPLES / sample / name, here / "results")
     assert json.loads(cli(*SWEEP, "--json"))["ran"] == 0
     assert read_results(here / "results/results.csv") == rows

@@ -11,6 +11,7 @@ from support import LAST, oracle_of, write_config
 
 import unmasklab as ul
 from unmasklab.experiments.held_out import learning_error_by_side
+from unmasklab.experiments.pooling import pooled
 from unmasklab.training import losses, trainer
 
 
@@ -83,6 +84,14 @@ def test_investigate_follows_the_checkpoints_split_whatever_the_config_says(trai
     check(found, enumerated_errors(12), shown)
     page = Path(found["page"]).read_text()
     assert all(f"{found[f'learning_error_{side}']:.3f} ±" in page for side in ("seen", "held_out"))
+
+
+def test_a_cell_has_both_sides_and_pools_them_over_seeds(train, cli):
+    shown = train(0.7)
+    grid = {"grammar": "aNbN", "length": 12, "decoder": "ar", "denoiser": LAST, "samples": 200, "seeds": [0, 1]}
+    check(pooled(ul.sweep(grid).to_dicts()), enumerated_errors(12), shown)
+    printed = cli("sample", "--grammar", "aNbN", "--length", 12, "--decoder", "ar", "--denoiser", LAST, "--samples", 30)
+    assert "learning_error_held_out" in printed
 
 
 def test_without_held_out_strings_there_is_one_error(train):

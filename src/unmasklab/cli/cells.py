@@ -40,7 +40,7 @@ def sample(
     Parameters
     ----------
     grammar
-        A built-in name or label such as aNbN, L3 or sudoku; regex:PATTERN; ngram:file=F,order=N; a .lark, .pcfg
+        A built-in name or label such as aNbN, L3 or sudoku; regex:PATTERN; ngram:file=F,order=N; a .lark, .cfg, .pcfg
         or .txt file; or file.py:name.
     length
         The longest content; the canvas has two slots more. A task such as sudoku has its own.
@@ -139,6 +139,7 @@ def _save_error_map(outcome: "Outcome", title: str, path: Path) -> None:
 
 def _print_measures(outcome: "Outcome") -> None:
     from unmasklab.experiments.scores import telling_ties
+    from unmasklab.experiments.table import SIDES
     from unmasklab.metrics.accuracy import RATES
     from unmasklab.metrics.diversity import MEASURES
 
@@ -147,6 +148,9 @@ def _print_measures(outcome: "Outcome") -> None:
     costs = [(name, row[name], "") for name in ("dead_ends", "nfe", "rounds", "steps_run")]
     errors = ["sampling_error"] if row["denoiser"] == "oracle" else ["sampling_error", "learning_error"]
     scores = [(name, row[name], _in_nats(row[name], row[name + "_se"])) for name in errors if row[name] is not None]
+    scores += [(name, row[name], f"± {number(row[name + '_se'])} nats") for name in SIDES if row[name] is not None]
+    if row["held_out_share"] is not None:
+        scores.append(("held_out_share", row["held_out_share"], "of the draws behind the errors"))
     scores += [
         (name, row[name], f"exact sampler: {number(row[name + '_exact'])}, likeliest: {number(row[name + '_best'])}")
         for name in ("log_prob", "prob")
@@ -194,7 +198,7 @@ def marginals(
     Parameters
     ----------
     grammar
-        A built-in name or label such as aNbN, L3 or sudoku; regex:PATTERN; ngram:file=F,order=N; a .lark, .pcfg
+        A built-in name or label such as aNbN, L3 or sudoku; regex:PATTERN; ngram:file=F,order=N; a .lark, .cfg, .pcfg
         or .txt file; or file.py:name.
     length
         The longest content; the canvas has two slots more. A task such as sudoku has its own.

@@ -4,7 +4,6 @@ import inspect
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
-from unmasklab.runtime.plugins import explain_errors_in as explain_errors_in
 from unmasklab.runtime.plugins import load_named
 
 

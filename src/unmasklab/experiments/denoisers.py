@@ -1,7 +1,6 @@
 """Denoiser specs: `oracle`, `oracle:slip=…`, a checkpoint's path, or `file.py:name`."""
 
 import inspect
-import warnings
 from copy import copy
 from operator import attrgetter
 from pathlib import Path
@@ -50,12 +49,6 @@ def load_denoiser(spec: str, oracle: Oracle, seed: int) -> Denoiser:
         return _fitted(load_named(spec, "denoiser", callable), spec, oracle)
     _read_checkpoint(Path(spec))
     network = load_checkpoint(spec, oracle)
-    if network.lessons and network.lessons.train_split < 1:
-        warnings.warn(
-            f"{spec} was trained with train_split {network.lessons.train_split:g}, and its learning_error is over "
-            "all strings. `unmasklab investigate` gives it for the seen and the held-out ones apart",
-            stacklevel=2,
-        )
     # The result must not depend on how many cores a worker has.
     network.threads = 1
     return network

@@ -11,6 +11,7 @@ from unmasklab.core.protocols import Denoiser, Sampler
 from unmasklab.decoding.loop import Progress, decode
 from unmasklab.decoding.run import Run
 from unmasklab.experiments.cell import Cell
+from unmasklab.experiments.held_out import learning_error_by_side
 from unmasklab.experiments.objects import Named, split_name, value_of
 from unmasklab.experiments.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, cell_columns, tie_samples
 from unmasklab.metrics.accuracy import Verdicts, judge
@@ -90,7 +91,7 @@ def run_cell(cell: Cell, progress: Progress | None = None) -> Outcome:
     run, split = decode_cell(cell, denoiser, None, progress), split_cell(cell, denoiser, progress)
     verdicts = judge(oracle, run.tokens, run.dead_end)
     row = sample_columns(cell, run.tokens, verdicts) | cost_columns(run, verdicts) | {"inputs": inputs}
-    row |= error_columns(split)
+    row |= error_columns(split) | learning_error_by_side(denoiser, split)
     return Outcome(run, verdicts, split, row | _under_other_ties(cell, denoiser, row))
 
 

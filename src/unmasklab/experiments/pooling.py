@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import hypot, isfinite, sqrt
 from statistics import fmean
 
-from unmasklab.experiments.table import COLUMNS, Row, tie_samples
+from unmasklab.experiments.table import COLUMNS, SIDES, Row, tie_samples
 from unmasklab.metrics.accuracy import RATES
 from unmasklab.metrics.diversity import MEASURES
 from unmasklab.metrics.intervals import wilson
@@ -53,6 +53,9 @@ def _pooled_mean(rows: Sequence[Row], column: str) -> Row:
 def _weight(row: Row, column: str) -> int:
     if column in _OF_ONE_SEED:
         return 1
+    if column in SIDES:
+        held_out = round(row["samples"] * row["held_out_share"])
+        return int(held_out if column.endswith("held_out") else row["samples"] - held_out)
     if "_ties_" in column:
         return tie_samples(row)
     return int(row["valid" if column in _OF_THE_VALID else "samples"])

@@ -19,10 +19,12 @@ from unmasklab.runtime.csv_format import CsvFormat
 from unmasklab.runtime.csv_format import Row as Row
 from unmasklab.runtime.table_store import TableStore, disagreement
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RESULTS_FILE = "results.csv"
 
 ERRORS = ("sampling_error", "sampling_error_se", "learning_error", "learning_error_se")
+SIDES = ("learning_error_seen", "learning_error_held_out")
+_BY_SIDE = (*(side + end for side in SIDES for end in ("", "_se")), "held_out_share")
 TIE_RULES = ("left", "right", "random")
 _SHARES = [rate + end for rate in RATES for end in ("", "_low", "_high")]
 _TIES = [f"{score}_ties_{rule}" for score in ("accuracy", "error") for rule in TIE_RULES]
@@ -46,7 +48,7 @@ COLUMNS: dict[str, type] = {
     **dict.fromkeys((*_SHARES, "nfe", "rounds", "nfe_all", "rounds_all", "steps_run"), float),
     **{name + kind: int if name == "distinct" else float for name in MEASURES for kind in ("", "_exact")},
     "collapsed": bool,
-    **dict.fromkeys(("marginal_tv", "marginal_tv_floor", *ERRORS, *SCORES, *_TIES), float),
+    **dict.fromkeys(("marginal_tv", "marginal_tv_floor", *ERRORS, *_BY_SIDE, *SCORES, *_TIES), float),
     "all_valid": bool,
     "outdated": str,
     "inputs": str,
@@ -60,7 +62,8 @@ FORMAT = CsvFormat(
     never_empty={*CELL_COLUMNS, *_SHARES, "valid", "steps_run", "distinct", "distinct_exact", "collapsed"}
     - {"steps", "prompts"}
     | {"format_version"},
-    since=dict.fromkeys(("prompts", "rounds", "nfe_all", "rounds_all", *SCORES, *_TIES, "all_valid", "outdated"), 2),
+    since=dict.fromkeys(("prompts", "rounds", "nfe_all", "rounds_all", *SCORES, *_TIES, "all_valid", "outdated"), 2)
+    | dict.fromkeys(_BY_SIDE, 3),
 )
 _BUILT_IN_NAMES = {key.lower(): grammar.name for key, grammar in (BY_NAME | BY_LABEL).items()}
 #: The least and the most that a number can be, where that is not from 0 to any finite size.
@@ -68,7 +71,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("length", "steps", "samples"), (1, inf)),
     **dict.fromkeys(_SHARES, (0, 1)),
     # A denoiser or a sampler that rules out a valid string has an infinite error.
-    **dict.fromkeys((*ERRORS, *SCORES, *_TIES), (-inf, inf)),
+    **dict.fromkeys((*ERRORS, *SIDES, *SCORES, *_TIES), (-inf, inf)),
 }
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.protocols import Decoder
-from unmasklab.decoders.plugins import explain_errors_in
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.loop import begin, finish
@@ -23,6 +22,7 @@ from unmasklab.pretrained.generation import LOWER_SIZES, sampler_of
 from unmasklab.pretrained.prompts import Prompt, stack
 from unmasklab.runtime.files import digest, reading_from
 from unmasklab.runtime.outputs import locked_folder
+from unmasklab.runtime.plugins import explain_errors_in
 from unmasklab.runtime.progress import progress_bar
 
 if TYPE_CHECKING:

@@ -17,10 +17,10 @@ from unmasklab.humaneval.figures import paired_differences, pass_against_nfe
 from unmasklab.humaneval.scores import (
     DIFFERENCES,
     DIFFERENCES_FILE,
-    SCORES,
     SCORES_FILE,
     at_equal_passes,
     label,
+    read_current_scores,
     with_interval,
 )
 from unmasklab.report.drawings import plan_drawings, render
@@ -104,7 +104,7 @@ def _grammar_sections(rows: Sequence[Row], figures: Pictures, workers: int) -> d
 
 
 def _code_section(table: Path, figures: Pictures, number: int) -> dict[str, object]:
-    scores, differences = SCORES.read(table), table.with_name(DIFFERENCES_FILE)
+    scores, differences = read_current_scores(table), table.with_name(DIFFERENCES_FILE)
     if not any(row["k"] == 1 for row in scores):
         raise InputError(f"{table} holds no pass@1 scores; run `code-eval score` again")
     drawings = {"code_pass_vs_nfe": partial(pass_against_nfe, scores)}

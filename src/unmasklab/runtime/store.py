@@ -2,6 +2,7 @@
 
 import json
 import os
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Hashable, Iterable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -17,7 +18,9 @@ Item = TypeVar("Item")
 def _is_journal(path: Path) -> bool:
     """Each line starts a JSON object. A kill or a power cut may have left little of the last."""
     with path.open("rb") as file:
-        return all(line.startswith(b'{"') or line.strip(b"\0") in (b"", b"{") for line in file)
+        return all(
+            line.removeprefix(BOM_UTF8).startswith(b'{"') or line.strip(b"\0 \r\n") in (b"", b"{") for line in file
+        )
 
 
 JOURNAL = FileKind("journal", _is_journal)
@@ -35,6 +38,8 @@ class Store(Generic[Key, Item]):
         self.done: dict[Key, Item] = {}
         self._records: dict[Key, Record] = {}
         for number, line in enumerate(self._content().split(b"\n")[:-1], start=1):
+            if not line.strip():
+                continue
             try:
                 record = dict(json.loads(line))
                 key, item = parse(record)

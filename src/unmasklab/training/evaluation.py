@@ -58,7 +58,9 @@ class Exam:
             "distinct": len(np.unique(valid, axis=0)),
             "distinct_exact": None if exact is None else len(np.unique(exact, axis=0)),
             **(
-                likelihood_scores(self.oracle, run.tokens, self.prompts, self.cell.seed) if self.oracle.weighted else {}
+                likelihood_scores(self.oracle, run.tokens, self.prompts, self.cell.seed, self.cell.sampler == "greedy")
+                if self.oracle.weighted
+                else {}
             ),
         }
 

@@ -51,7 +51,7 @@ def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -
         "blamed_on_sampler": int(blame.on_sampler.sum()),
     }
     if oracle.weighted or cell.prompts:
-        summary |= likelihood_scores(oracle, run.tokens, cell.starts(), cell.seed)
+        summary |= likelihood_scores(oracle, run.tokens, cell.starts(), cell.seed, cell.sampler == "greedy")
     # One failure of each kind comes first.
     failures = [np.flatnonzero(blamed)[:STORIES] for blamed in (blame.on_denoiser, blame.on_sampler)]
     invalid = [indices[rank] for rank in range(STORIES) for indices in failures if rank < len(indices)][:STORIES]
