@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from timing import compare, print_row, print_speed_up
 
 import unmasklab as ul
-from unmasklab.grammars.vocabulary import Vocabulary
-from unmasklab.grammars.weighted import HiddenMarkov, NGram
+from unmasklab.targets.vocabulary import Vocabulary
+from unmasklab.targets.weighted import HiddenMarkov, NGram
 
 BATCH = 64
 

@@ -23,8 +23,8 @@ SAMPLE = ["-m", "unmasklab", "sample", "--grammar", "L3", "--length", "16", "--d
 
 def serve():
     """Answer each cell on standard input with its seconds and its row."""
-    from unmasklab.experiments.cell import Cell
-    from unmasklab.experiments.measure import measure_cell
+    from unmasklab.bench.cell import Cell
+    from unmasklab.bench.measure import measure_cell
 
     for line in sys.stdin:
         cell = Cell(**json.loads(line))
@@ -39,7 +39,7 @@ def environment(source):
 
 
 def time_cells(sources, stride):
-    from unmasklab.experiments.grid import cells_of
+    from unmasklab.bench.grid import cells_of
     from unmasklab.study.grid import study_grids
 
     cells = [{key: getattr(cell, key) for key in KEYS} for cell in cells_of(study_grids())]

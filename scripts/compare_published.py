@@ -10,8 +10,8 @@ from pathlib import Path
 
 from scipy.stats import fisher_exact
 
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.measure import measure_cell
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.measure import measure_cell
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.runtime.workers import map_unordered, worker_count
 

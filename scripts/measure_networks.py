@@ -9,8 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
+from unmasklab.bench.table import COLUMNS, read_results
 from unmasklab.cli import main as unmasklab
-from unmasklab.experiments.table import COLUMNS, read_results
 from unmasklab.training.config import load_config
 from unmasklab.training.evaluation import evaluate
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from lark.exceptions import LarkError
 
 import unmasklab as ul
-from unmasklab.grammars.lark_file import read_lark
+from unmasklab.languages.lark.file import read_lark
 
 #: The first that loads is reported.
 OPTIONS = ["", "lexer=dynamic", "lexer=basic", "lexer=dynamic,weigh=parses", "lexer=basic,weigh=parses"]

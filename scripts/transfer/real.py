@@ -7,11 +7,11 @@ import numpy as np
 from texts import texts
 
 import unmasklab as ul
-from unmasklab.experiments.spans import Span
-from unmasklab.experiments.split import contenders_of, measure_span
-from unmasklab.experiments.split_results import Split
-from unmasklab.experiments.split_store import Conditions, Text
 from unmasklab.runtime.progress import progress_bar
+from unmasklab.split.api import contenders_of, measure_span
+from unmasklab.split.results import Split
+from unmasklab.split.spans import Span
+from unmasklab.split.store import Conditions, Text
 
 RESULTS = Path("results/transfer")
 KINDS = ("code", "prose")

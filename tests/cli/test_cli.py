@@ -6,7 +6,7 @@ from math import log
 import pytest
 
 import unmasklab as ul
-from unmasklab.experiments.table import COLUMNS
+from unmasklab.bench.table import COLUMNS
 from unmasklab.metrics.accuracy import judge
 
 SAMPLE = ["sample", "--grammar", "l3", "--length", "16", "--decoder", "gaussian:sigma=2", "--steps", "8"]

@@ -10,8 +10,8 @@ from typing import get_args, get_type_hints
 import pytest
 from support import wait_until
 
+from unmasklab.bench.table import read_results
 from unmasklab.cli import app
-from unmasklab.experiments.table import read_results
 
 COMMAND = [sys.executable, "-m", "unmasklab"]
 SWEEP = ["sweep", "--config", "grid.yaml", "--out-dir", "out"]

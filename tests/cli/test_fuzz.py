@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from support import oracle_of
 
 import unmasklab as ul
+from unmasklab.bench.grid import Grid, cells_of, load_grids
 from unmasklab.decoders.specs import BUILT_IN, standard_spec
-from unmasklab.experiments.grid import Grid, cells_of, load_grids
 from unmasklab.training.config import load_config
 
 NUMBERS = ["0", "1", "-1", "2.5", "1e-3", "1e999", "nan", "1e-320", "9" * 30, "true", "left", "", "~", "\0"]
@@ -135,7 +135,7 @@ def test_damaged_yaml(file):
 UNDER_A_CAP = """
 import json, resource, sys
 from unmasklab.cli import main
-import unmasklab.experiments.sweep, unmasklab.planning.search
+import unmasklab.bench.sweep, unmasklab.planning.search
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 for arguments in json.loads(sys.argv[1]):
     used = int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2]))

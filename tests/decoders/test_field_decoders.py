@@ -9,8 +9,8 @@ from scipy.stats import qmc
 from support import Blurred, decode, oracle_of
 
 import unmasklab as ul
+from unmasklab.bench.table import read_results
 from unmasklab.decoders.specs import BUILT_IN
-from unmasklab.experiments.table import read_results
 
 #: The likeliest token, the gap to the second and the entropy each give another order.
 ROWS = [[0.5, 0.5, 0, 0], [0.55, 0.15, 0.15, 0.15], [0.6, 0.39, 0.01, 0], [0.45, 0.2, 0.2, 0.15]]

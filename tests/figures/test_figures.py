@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import unmasklab as ul
-from unmasklab.experiments.scores import differ
+from unmasklab.bench.scores import differ
 from unmasklab.figures.tables import escaped
 from unmasklab.metrics.intervals import wilson
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import unmasklab as ul
-from unmasklab.experiments.pooling import pooled
+from unmasklab.bench.pooling import pooled
 from unmasklab.metrics.intervals import wilson
 
 GRID = {"grammar": "L4", "length": 8, "steps": 2, "samples": 5}

@@ -18,9 +18,9 @@ from tiny_models import save_masked_lm, sentencepiece
 from tokenizers import Tokenizer, decoders, models
 
 import unmasklab as ul
+from unmasklab.constraints.tokens.token_bytes import token_bytes
 from unmasklab.core.logits import LogitsPrediction
-from unmasklab.guards.token_bytes import token_bytes
-from unmasklab.pretrained.generation import constraint_guard
+from unmasklab.generation.api import constraint_guard
 from unmasklab.pretrained.model import PretrainedModel
 
 PERSON = ROOT / "examples/person.json"

@@ -9,9 +9,9 @@ from scipy.stats import chisquare
 from support import decode, oracle_of
 
 import unmasklab as ul
-from unmasklab.grammars.library import BY_NAME
 from unmasklab.guards.grammar import GrammarGuard
 from unmasklab.metrics.accuracy import judge
+from unmasklab.targets.built_in.library import BY_NAME
 
 DECODERS = [
     *("uniform", "gaussian:sigma=2", "ar", "eb:gamma=2", "random", "confidence", "entropy", "margin"),

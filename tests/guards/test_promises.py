@@ -19,7 +19,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from unmasklab.guards.lattice import Span
+from unmasklab.constraints.tokens.lattice import Span
 
 CASES = Path(__file__).parent / "cases"
 RIGHT = [json.loads(line) for line in (CASES / "right_answers.jsonl").read_text(encoding="utf-8").splitlines()]

@@ -8,7 +8,7 @@ from support import Blurred, oracle_of
 import unmasklab as ul
 from unmasklab.metrics.chain_rule import token_costs
 from unmasklab.metrics.error_split import exact_draws
-from unmasklab.metrics.memo import Memo
+from unmasklab.split.memo import Memo
 
 DECODERS = ["uniform", "gaussian:sigma=2", "confidence", "halton:block=5", "eb:gamma=1", "bisect:gamma=1", "spaced"]
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import xlogy
 
 import unmasklab as ul
-from unmasklab.experiments.scores import LOG_PROB, NATS, PROB, differ
+from unmasklab.bench.scores import LOG_PROB, NATS, PROB, differ
 from unmasklab.metrics.intervals import Z_95, standard_error
 from unmasklab.metrics.rare import rare_draws
 

@@ -9,8 +9,8 @@ from scipy.special import entr
 from support import Blurred, enumerated_kl, oracle_of
 
 import unmasklab as ul
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.measure import measure_cell
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.measure import measure_cell
 from unmasklab.metrics import error_split
 from unmasklab.metrics.blame import assign_blame
 from unmasklab.metrics.marginal_distance import marginal_tv

@@ -9,8 +9,8 @@ from reference import SOS, all_strings, valid_strings
 from scipy.stats import binomtest
 
 import unmasklab as ul
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.measure import measure_cell
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.measure import measure_cell
 from unmasklab.metrics.accuracy import in_format, judge
 from unmasklab.metrics.diversity import measure_diversity
 from unmasklab.metrics.intervals import wilson

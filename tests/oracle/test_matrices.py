@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from unmasklab.oracle.matrices import any_in_row, flat_places, places_of, put_at
+from unmasklab.core.matrices import any_in_row, flat_places, places_of, put_at
 
 
 @pytest.mark.parametrize("shape", [(0, 5), (3, 0), (1, 1), (1, 64), (7, 49), (500, 130)])

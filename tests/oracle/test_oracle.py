@@ -136,7 +136,7 @@ import errno, tempfile
 def refuse(*args, **options):
     raise OSError(errno.EROFS, "Read-only file system")
 tempfile.TemporaryFile = refuse
-import numpy, unmasklab.oracle.oracle, unmasklab.oracle.dense, unmasklab.guards.writer
+import numpy, unmasklab.oracle.oracle, unmasklab.oracle.dense.engine, unmasklab.constraints.tokens.writer
 from unmasklab.oracle.shortcuts import entropies
 print(entropies(numpy.array([[0.5, 0.5]])).round(3), entropies.stats.cache_path)
 """

@@ -7,9 +7,9 @@ import pytest
 from reference import EOS, MASK, Enumeration, valid_strings
 
 import unmasklab as ul
-from unmasklab.grammars.library import BY_NAME
 from unmasklab.metrics.accuracy import judge
 from unmasklab.oracle import engine
+from unmasklab.targets.built_in.library import BY_NAME
 
 
 def catalan(n):

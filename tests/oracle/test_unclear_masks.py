@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import unmasklab as ul
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.oracle.prompts import standard_prompts, starting_canvases
+from unmasklab.targets.vocabulary import MASK
 
 CODE = ul.Oracle(ul.targets.strings({"abb": 1, "acc": 1, "a__": 1, "b_?": 1}), 3)
 WORDS = ul.Oracle(ul.targets.strings({"a _": 1, "a __": 1, "a b": 1}, by="words"), 2)

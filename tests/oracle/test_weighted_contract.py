@@ -12,11 +12,12 @@ from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 import unmasklab as ul
-from unmasklab.grammars.grammar import Grammar
-from unmasklab.grammars.vocabulary import Vocabulary
-from unmasklab.grammars.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton, WeightedContextFree
-from unmasklab.oracle import dense, dense_kernels
+from unmasklab.oracle.dense import engine as dense
+from unmasklab.oracle.dense import kernels as dense_kernels
 from unmasklab.oracle.engine import Tilt
+from unmasklab.targets.grammar import Grammar
+from unmasklab.targets.vocabulary import Vocabulary
+from unmasklab.targets.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton, WeightedContextFree
 
 LENGTH, SYMBOLS, VOCAB = 4, 3, 7
 TOKENS = [0, 1, 6]

@@ -6,18 +6,18 @@ import pytest
 from conftest import ROOT
 
 import unmasklab as ul
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.table import read_results, write_results
 from unmasklab.cli import main
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.table import read_results, write_results
 from unmasklab.figures.curves import steps_to_90
 from unmasklab.figures.definitions import oracle_marginals
 from unmasklab.figures.panels import arrange, cost_to_reach
-from unmasklab.grammars.library import BY_LABEL
 from unmasklab.report.drawings import KINDS
 from unmasklab.report.ranking import ranking_section
 from unmasklab.study.claims import CLAIMS
 from unmasklab.study.evidence import study_panels
 from unmasklab.study.grid import LENGTHS
+from unmasklab.targets.built_in.library import BY_LABEL
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from conftest import ROOT
 from matplotlib.figure import Figure
 
 import unmasklab as ul
-from unmasklab.experiments.table import FORMAT
+from unmasklab.bench.table import FORMAT
 
 GRID = {"grammar": "L4", "length": 4, "decoders": ["ar"], "samples": 5}
 REPORT = ["report", "out", "--workers", "1"]

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from compare_published import LEAST_P, compare, read_published
 
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.grid import cells_of
-from unmasklab.experiments.measure import measure_cell
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.grid import cells_of
+from unmasklab.bench.measure import measure_cell
 from unmasklab.study.caveats import one_step_accuracy_on_l1
 from unmasklab.study.grid import study_grids
 

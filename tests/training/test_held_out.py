@@ -10,8 +10,8 @@ from reference import MASK
 from support import LAST, oracle_of, write_config
 
 import unmasklab as ul
-from unmasklab.experiments.held_out import learning_error_by_side
-from unmasklab.experiments.pooling import pooled
+from unmasklab.bench.held_out import learning_error_by_side
+from unmasklab.bench.pooling import pooled
 from unmasklab.training import losses, trainer
 
 

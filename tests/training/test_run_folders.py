@@ -11,8 +11,8 @@ from conftest import ROOT
 from support import LAST, TINY, write_config
 
 import unmasklab as ul
+from unmasklab.bench.table import read_results
 from unmasklab.cli import main
-from unmasklab.experiments.table import read_results
 from unmasklab.networks.checkpoint import Checkpoint, read_checkpoint
 from unmasklab.training.config import Config
 

@@ -10,10 +10,10 @@ from reference import MASK
 from support import LAST, oracle_of, write_config
 
 import unmasklab as ul
+from unmasklab.bench.grid import cells_of, load_grids
+from unmasklab.bench.table import read_results
 from unmasklab.cli import main
 from unmasklab.decoders.specs import BUILT_IN
-from unmasklab.experiments.grid import cells_of, load_grids
-from unmasklab.experiments.table import read_results
 from unmasklab.training import learner
 from unmasklab.training.config import PROMPT_SETS, is_study_config, load_config
 from unmasklab.training.data import Strings

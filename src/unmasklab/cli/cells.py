@@ -9,8 +9,8 @@ from unmasklab.cli.printing import notice, number, print_json, print_line, print
 from unmasklab.core.errors import InputError
 
 if TYPE_CHECKING:
-    from unmasklab.experiments.measure import Outcome
-    from unmasklab.grammars.vocabulary import Vocabulary
+    from unmasklab.bench.measure import Outcome
+    from unmasklab.targets.vocabulary import Vocabulary
 
 EXAMPLES, TOKENS_SHOWN = 3, 40
 
@@ -75,9 +75,9 @@ def sample(
     json
         Print one JSON object with the columns of results.csv.
     """
+    from unmasklab.bench.cell import Cell, length_of
+    from unmasklab.bench.measure import run_cell
     from unmasklab.cli.trace import trace
-    from unmasklab.experiments.cell import Cell, length_of
-    from unmasklab.experiments.measure import run_cell
     from unmasklab.runtime.progress import progress_bar
 
     if denoiser and checkpoint:
@@ -138,8 +138,8 @@ def _save_error_map(outcome: "Outcome", title: str, path: Path) -> None:
 
 
 def _print_measures(outcome: "Outcome") -> None:
-    from unmasklab.experiments.scores import telling_ties
-    from unmasklab.experiments.table import SIDES
+    from unmasklab.bench.scores import telling_ties
+    from unmasklab.bench.table import SIDES
     from unmasklab.metrics.accuracy import RATES
     from unmasklab.metrics.diversity import MEASURES
 
@@ -210,7 +210,7 @@ def marginals(
     json
         Print one JSON object.
     """
-    from unmasklab.experiments.cell import Cell, length_of
+    from unmasklab.bench.cell import Cell, length_of
 
     length = length_of(grammar, length)
     oracle = Cell(grammar=grammar, length=length, prior=prior, decoder="ar").oracle()

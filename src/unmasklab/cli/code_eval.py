@@ -82,12 +82,12 @@ def run(
     json
         Print one JSON object.
     """
-    from unmasklab.humaneval.sampling import write_samples
-    from unmasklab.humaneval.store import SAMPLES_FILE, Conditions
-    from unmasklab.humaneval.tasks import load_tasks
-    from unmasklab.humaneval.variants import variants_of
+    from unmasklab.generation.api import Sizes, sampler_of
+    from unmasklab.harness.humaneval.sampling import write_samples
+    from unmasklab.harness.humaneval.store import SAMPLES_FILE, Conditions
+    from unmasklab.harness.humaneval.tasks import load_tasks
+    from unmasklab.harness.humaneval.variants import variants_of
     from unmasklab.pretrained import load_model
-    from unmasklab.pretrained.generation import Sizes, sampler_of
     from unmasklab.runtime.outputs import check_writable
 
     if limit is not None and limit < 1:
@@ -141,8 +141,8 @@ def score(
         Print one JSON object with the rows of scores.csv and differences.csv.
     """
     with needs_extra("code"):
-        from unmasklab.humaneval import scoring
-    from unmasklab.humaneval.scores import SCORES_FILE
+        from unmasklab.harness.humaneval import scoring
+    from unmasklab.harness.humaneval.scores import SCORES_FILE
 
     folder = out_dir.parent if out_dir.is_file() else out_dir
     scores, differences = scoring.score(folder, time_limit, workers, sandbox=sandbox)
@@ -156,7 +156,7 @@ def score(
 
 
 def _print_scores(scores: list[dict[str, Any]], differences: list[dict[str, Any]]) -> None:
-    from unmasklab.humaneval.scores import COSTS, TESTS, at_equal_passes, label, with_interval
+    from unmasklab.harness.humaneval.scores import COSTS, TESTS, at_equal_passes, label, with_interval
 
     for (sampler, k), tests in product(dict.fromkeys((row["sampler"], row["k"]) for row in scores), TESTS):
         print_line(f"{sampler}, {tests} tests, {scores[0]['tasks']} tasks")

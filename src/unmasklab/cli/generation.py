@@ -102,10 +102,10 @@ def generate(
     """
     from unmasklab.cli.live import live_view
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template
+    from unmasklab.constraints.constraint import load_constraint
     from unmasklab.decoders.specs import decoder_file, load_decoder
-    from unmasklab.guards.constraint import load_constraint
+    from unmasklab.generation.api import Sizes, generate, sampler_of
     from unmasklab.pretrained import load_model
-    from unmasklab.pretrained.generation import Sizes, generate, sampler_of
     from unmasklab.pretrained.prompts import MASK_SHOWN
     from unmasklab.runtime.files import reading_from
     from unmasklab.runtime.plugins import explain_errors_in
@@ -176,8 +176,8 @@ def generate(
 
 def _slots(line: dict[str, Any], gap: str | None, number: int | None) -> int:
     """The masks that one prompt gets. Its holes are checked on the way."""
+    from unmasklab.generation.templates import Hole, split_template
     from unmasklab.pretrained.chats import checked_messages
-    from unmasklab.pretrained.templates import Hole, split_template
 
     try:
         if not isinstance(line["prompt"], str):

@@ -52,7 +52,7 @@ def law(
     json
         Print one JSON object. An infinite KL is null.
     """
-    from unmasklab.experiments.cell import Cell, length_of
+    from unmasklab.bench.cell import Cell, length_of
     from unmasklab.metrics.law import law as exact_law
     from unmasklab.oracle.prompts import count_prompts
     from unmasklab.runtime.progress import progress_bar

@@ -8,7 +8,7 @@ from unmasklab.cli.printing import notice, print_json, print_line, print_table
 from unmasklab.core.errors import needs_extra
 
 if TYPE_CHECKING:
-    from unmasklab.experiments.table import Row
+    from unmasklab.bench.table import Row
     from unmasklab.training.config import Config
 
 OUTPUTS = Path("outputs")

@@ -45,8 +45,8 @@ def plan(
     json
         Print one JSON object, with the plan's measures on draws that the search never saw.
     """
-    from unmasklab.experiments.cell import Cell, length_of
-    from unmasklab.experiments.measure import measure_cell
+    from unmasklab.bench.cell import Cell, length_of
+    from unmasklab.bench.measure import measure_cell
     from unmasklab.planning.search import Search, search_plan
 
     search = Search(steps=steps, adaptive=adaptive, seconds=seconds, seed=seed)

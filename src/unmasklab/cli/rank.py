@@ -72,8 +72,8 @@ def rank(
     json
         Print one JSON object.
     """
-    from unmasklab.experiments.grid import Grid, cells_of
-    from unmasklab.experiments.sweep import sweep
+    from unmasklab.bench.grid import Grid, cells_of
+    from unmasklab.bench.sweep import sweep
     from unmasklab.figures.panels import SAMPLERS, arrange
 
     if out_dir:
@@ -97,7 +97,7 @@ def rank(
 
 
 def _show(panel: "Panel", budget: int, json: bool) -> None:
-    from unmasklab.experiments.scores import LOG_PROB, NATS
+    from unmasklab.bench.scores import LOG_PROB, NATS
     from unmasklab.figures.rankings import standings, warnings_of
 
     by_nats, by_greedy = standings(panel, NATS, budget), standings(panel, LOG_PROB, budget, sampler="greedy")
@@ -124,7 +124,7 @@ def _line(
     panel: "Panel", series: str, by_nats: Sequence["Standing"], by_greedy: Sequence["Standing"]
 ) -> dict[str, Any]:
     """A series' ranked cell, or its cheapest where none is ranked."""
-    from unmasklab.experiments.scores import NATS
+    from unmasklab.bench.scores import NATS
     from unmasklab.figures.panels import passes
 
     line: dict[str, Any] = {}

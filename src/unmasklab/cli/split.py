@@ -9,7 +9,7 @@ from unmasklab.cli.model_flags import NO_FLAGS, ModelFlags
 from unmasklab.cli.printing import notice, print_json, print_line, print_table
 
 if TYPE_CHECKING:
-    from unmasklab.experiments.split_results import Split
+    from unmasklab.split.results import Split
 
 
 def split(
@@ -69,14 +69,14 @@ def split(
     json
         Print one JSON object: the first decoder's row, and every row under `results` and `differences`.
     """
-    from unmasklab.experiments.spans import read_texts
-    from unmasklab.experiments.split import Sizes, contenders_of, split_texts
-    from unmasklab.experiments.split_results import SUMMARY, SUMMARY_FILE
-    from unmasklab.experiments.split_store import SPLIT_FILE, Conditions
     from unmasklab.pretrained import load_model
     from unmasklab.report.split import PAGE_FILE, write_split_page
     from unmasklab.report.templating import PAGE
     from unmasklab.runtime.store import JOURNAL
+    from unmasklab.split.api import Sizes, contenders_of, split_texts
+    from unmasklab.split.results import SUMMARY, SUMMARY_FILE
+    from unmasklab.split.spans import read_texts
+    from unmasklab.split.store import SPLIT_FILE, Conditions
 
     # Refuse what we can before the wait for the model.
     if out_dir:
@@ -121,7 +121,7 @@ def split(
 
 
 def _print_tables(result: "Split") -> None:
-    from unmasklab.experiments.split_results import NATS, REFILL, label, with_error
+    from unmasklab.split.results import NATS, REFILL, label, with_error
 
     summary, differences = result.summary().to_dicts(), result.against_first()
     print_line(f"{len(result.texts):,} spans of {result.conditions.span} tokens; nats a span, ± one standard error")

@@ -10,7 +10,7 @@ from unmasklab.cli.printing import notice, print_json, print_line
 from unmasklab.runtime.outputs import check_writable
 
 if TYPE_CHECKING:
-    from unmasklab.experiments.cell import Cell
+    from unmasklab.bench.cell import Cell
 
 
 def reproduce(
@@ -29,7 +29,7 @@ def reproduce(
     json
         Print one JSON object.
     """
-    from unmasklab.experiments.grid import cells_of
+    from unmasklab.bench.grid import cells_of
     from unmasklab.study.grid import caveat_grids, study_grids
 
     folder = out_dir or Path("results", "quick" if quick else "study")
@@ -66,9 +66,9 @@ def sweep(
     json
         Print one JSON object.
     """
-    from unmasklab.experiments.corrections import retired_cells
-    from unmasklab.experiments.grid import cells_of, load_grids
-    from unmasklab.experiments.table import RESULTS_FILE
+    from unmasklab.bench.corrections import retired_cells
+    from unmasklab.bench.grid import cells_of, load_grids
+    from unmasklab.bench.table import RESULTS_FILE
     from unmasklab.training.config import is_study_config
 
     check_writable(out_dir / RESULTS_FILE)
@@ -112,9 +112,9 @@ def _check_report_folder(folder: Path) -> None:
 def _sweep(
     cells: Sequence["Cell"], folder: Path, workers: int | None, quiet: bool, scheduler: str | None = None
 ) -> dict[str, object]:
-    from unmasklab.experiments.corrections import ASIDE_FILE, outdated_notices
-    from unmasklab.experiments.sweep import sweep
-    from unmasklab.experiments.table import RESULTS_FILE
+    from unmasklab.bench.corrections import ASIDE_FILE, outdated_notices
+    from unmasklab.bench.sweep import sweep
+    from unmasklab.bench.table import RESULTS_FILE
 
     start = perf_counter()
     swept = sweep(cells, folder, workers, scheduler)

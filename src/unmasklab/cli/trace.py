@@ -6,9 +6,9 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools
 from unmasklab.decoding.run import Run
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.blame import assign_blame
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 
 def trace(oracle: Oracle, run: Run) -> Iterator[str]:

@@ -15,10 +15,10 @@ from unmasklab.core.protocols import Decoder, Denoiser, Step, View
 from unmasklab.core.settings import Settings
 from unmasklab.decoders.noise_level import Gamma, noise_level
 from unmasklab.decoders.policy import Candidates, Policy, Singles, feature_count, find_candidates
-from unmasklab.grammars.lark_loading import is_lark, released_form
-from unmasklab.grammars.vocabulary import Vocabulary
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
+from unmasklab.targets.lark_loading import is_lark, released_form
+from unmasklab.targets.vocabulary import Vocabulary
 
 FORMAT, FORMAT_VERSION = "unmasklab plan", 1
 

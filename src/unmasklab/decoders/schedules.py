@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from unmasklab.core.arrays import Floats
+from unmasklab.core.matrices import take_least
 from unmasklab.core.protocols import Decoder, Step, View
-from unmasklab.oracle.matrices import take_least
 
 NEVER = np.iinfo(np.int32).max
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from unmasklab.core.arrays import Canvases, Floats, Ints, RowInts, SlotFlags
 from unmasklab.core.errors import InputError
+from unmasklab.core.matrices import places_of
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction, Sampler, TablePrediction, check_denoiser
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress, begin, finish
 from unmasklab.decoding.run import Run
 from unmasklab.decoding.state import Setup
-from unmasklab.oracle.matrices import places_of
 
 
 class LooksAtDraws(InputError):

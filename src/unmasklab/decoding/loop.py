@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from unmasklab.core.arrays import Canvases
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
+from unmasklab.core.matrices import put_at
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, Sampler, Step, check_denoiser
 from unmasklab.core.settings import Draws
 from unmasklab.decoding.chance import Chance
@@ -18,7 +19,6 @@ from unmasklab.decoding.stages import stages
 from unmasklab.decoding.state import Batch, Setup, State
 from unmasklab.decoding.turn import Turn, Writes
 from unmasklab.guards.grammar import choose_guard
-from unmasklab.oracle.matrices import put_at
 from unmasklab.oracle.oracle import Oracle
 
 # Rows are decoded in batches of about this many slots, which bounds a prediction's memory.

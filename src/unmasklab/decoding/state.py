@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowInts, SlotFlags
+from unmasklab.core.matrices import any_in_row
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.run import Run
 from unmasklab.decoding.stages import Stage
-from unmasklab.oracle.matrices import any_in_row
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from unmasklab.core.arrays import Bools, Canvases, Ints, RowFlags, RowFloats, SlotFlags, SlotInts
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.limits import MAX_STEPS_PER_SLOT
+from unmasklab.core.matrices import places_of
 from unmasklab.core.protocols import Prediction, Step, View
 from unmasklab.decoding.checks import check_memory, checked_step, fault
 from unmasklab.decoding.predictions import Shown, predict, uniform_at_dead_ends
 from unmasklab.decoding.state import Batch, Setup
-from unmasklab.oracle.matrices import places_of
 from unmasklab.oracle.oracle import Oracle
 
 ALL = slice(None)

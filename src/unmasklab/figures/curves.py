@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unmasklab.experiments.scores import PROB, Score
-from unmasklab.experiments.table import Row
+from unmasklab.bench.scores import PROB, Score
+from unmasklab.bench.table import Row
 from unmasklab.figures.panels import Panel, cost_to_reach, costs_of, passes, step_cost
 from unmasklab.figures.style import (
     LINE_STYLES,

@@ -8,8 +8,8 @@ from operator import itemgetter
 import numpy as np
 from matplotlib.figure import Figure
 
-from unmasklab.experiments.scores import ACCURACY, NATS, Score, differ
-from unmasklab.experiments.table import Row
+from unmasklab.bench.scores import ACCURACY, NATS, Score, differ
+from unmasklab.bench.table import Row
 from unmasklab.figures.curves import SHARE_LIMITS
 from unmasklab.figures.panels import COSTS, Panel, Setting, passes
 from unmasklab.figures.style import add_legend, blank_figure, key, log_cost_axis, look, nats_axis

@@ -9,11 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from unmasklab.core.errors import InputError
 from unmasklab.figures.panels import Panel
 from unmasklab.figures.style import panel_figure
-from unmasklab.grammars.loading import load_grammar
-from unmasklab.grammars.ngrams import UNKNOWN_CHARACTER, UNKNOWN_WORD
-from unmasklab.grammars.vocabulary import EOS, PAD, SOS
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.plugins import plugin_file
+from unmasklab.targets.loading import load_grammar
+from unmasklab.targets.ngrams import UNKNOWN_CHARACTER, UNKNOWN_WORD
+from unmasklab.targets.vocabulary import EOS, PAD, SOS
 
 CONTENT_COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73")
 SPECIAL_COLOURS = {SOS: "#777777", EOS: "#000000", PAD: "#dddddd"}

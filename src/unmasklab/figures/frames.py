@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from matplotlib.figure import Figure
 
+from unmasklab.bench import api, scores
+from unmasklab.bench.corrections import outdated_notices
+from unmasklab.bench.table import FORMAT, merged, parse_row
 from unmasklab.core.errors import InputError, match_name
-from unmasklab.experiments import api, scores
-from unmasklab.experiments.corrections import outdated_notices
-from unmasklab.experiments.table import FORMAT, merged, parse_row
 from unmasklab.figures import curves, decay, frontier
 from unmasklab.figures.panels import COSTS, SAMPLERS, Panel, arrange, pass_budgets, passes
 from unmasklab.figures.rankings import standings, warnings_of

@@ -8,8 +8,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unmasklab.experiments.scores import NATS, Score
-from unmasklab.experiments.table import Row
+from unmasklab.bench.scores import NATS, Score
+from unmasklab.bench.table import Row
 from unmasklab.figures.curves import COLLAPSED_KEY, SHARE_LIMITS, draw_points
 from unmasklab.figures.panels import Panel, costs_of, passes
 from unmasklab.figures.style import (

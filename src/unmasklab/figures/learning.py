@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from unmasklab.experiments.table import Row
+from unmasklab.bench.table import Row
 from unmasklab.figures.curves import SHARE_LIMITS
 from unmasklab.figures.style import blank_figure
 

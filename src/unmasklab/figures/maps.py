@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from unmasklab.bench.table import Row
 from unmasklab.core.arrays import Floats
-from unmasklab.experiments.table import Row
 from unmasklab.figures.panels import Panel, costs_of, pass_budgets
 from unmasklab.figures.style import blank_figure
 

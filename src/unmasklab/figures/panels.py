@@ -8,12 +8,12 @@ from math import ceil, inf, log2
 from textwrap import fill
 from typing import Any
 
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.objects import PREFIX, split_name
-from unmasklab.experiments.pooling import pooled
-from unmasklab.experiments.scores import Score, leading_score
-from unmasklab.experiments.table import Row
-from unmasklab.grammars.library import BY_NAME
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.objects import PREFIX, split_name
+from unmasklab.bench.pooling import pooled
+from unmasklab.bench.scores import Score, leading_score
+from unmasklab.bench.table import Row
+from unmasklab.targets.built_in.library import BY_NAME
 
 SAMPLERS = ("categorical", "greedy")
 #: Options that tune a decoder. Specs that differ only in these make one series. `auto` is a rule of its own.

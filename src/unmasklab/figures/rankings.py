@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from unmasklab.experiments.scores import (
+from unmasklab.bench.scores import (
     ACCURACY,
     Estimate,
     Score,
@@ -12,7 +12,7 @@ from unmasklab.experiments.scores import (
     telling_ties,
     under_other_ties,
 )
-from unmasklab.experiments.table import Row
+from unmasklab.bench.table import Row
 from unmasklab.figures.panels import Panel, passes
 
 

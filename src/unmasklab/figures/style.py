@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from unmasklab.experiments.scores import ACCURACY, Score
+from unmasklab.bench.scores import ACCURACY, Score
 from unmasklab.figures.panels import Panel
 
 STYLE: dict[Any, Any] = {

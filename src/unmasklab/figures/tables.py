@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from math import isinf
 
-from unmasklab.experiments.scores import Score
+from unmasklab.bench.scores import Score
 from unmasklab.figures.panels import Panel
 from unmasklab.figures.rankings import Standing
 from unmasklab.runtime.outputs import FileKind

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unmasklab.constraints.tokens.lattice import MAX_LATTICE_EDGES, Lattice, Span
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
 from unmasklab.core.protocols import Denoiser, Guard, Prediction
 from unmasklab.core.sampling import Sampler, nucleus
-from unmasklab.guards.lattice import MAX_LATTICE_EDGES, Lattice, Span
 from unmasklab.guards.token_guard import (
     LEAST_TEMPERATURE,
     TokenGuard,

@@ -6,10 +6,10 @@ from unmasklab.core.arrays import Bools, Floats, Ints, settle
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Denoiser, Guard, Prediction, TablePrediction
 from unmasklab.core.sampling import Sampler, sharpen, token_law
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.oracle.engine import Tilt
 from unmasklab.oracle.kernels import SMALLEST_MARGINAL
 from unmasklab.oracle.oracle import Oracle, OraclePrediction
+from unmasklab.targets.vocabulary import MASK
 
 # Lowers a greedy score by far less than a tie's width, for each step up in id: ties go to the lowest ids.
 TIE_BREAK = 2.0**-40

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unmasklab.constraints.constraint import KEPT, ConstraintNotice, JsonSchema, load_constraint
+from unmasklab.constraints.tokens.lattice import Span
+from unmasklab.constraints.tokens.lexicon import read_lexicon
+from unmasklab.constraints.tokens.writer import Writer
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
 from unmasklab.core.sampling import Sampler
-from unmasklab.guards.constraint import KEPT, ConstraintNotice, JsonSchema, load_constraint
-from unmasklab.guards.lattice import Span
-from unmasklab.guards.lexicon import read_lexicon
-from unmasklab.guards.writer import Writer
 
 # Below this, the weights of tokens that a constraint may force would sink to their floor. The limit is greedy.
 LEAST_TEMPERATURE = 0.05

@@ -6,10 +6,10 @@ from itertools import compress
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Ints
-from unmasklab.grammars.grammar import Rule
-from unmasklab.grammars.vocabulary import EOS, PAD, SOS, is_content
 from unmasklab.metrics.intervals import wilson
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.grammar import Rule
+from unmasklab.targets.vocabulary import EOS, PAD, SOS, is_content
 
 RATES = ("accuracy", "rule1", "rule2", "format")
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools, Ints
 from unmasklab.decoding.run import Run
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 
 @dataclass(frozen=True)

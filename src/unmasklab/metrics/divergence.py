@@ -7,10 +7,10 @@ from unmasklab.core.arrays import Floats, Ints
 from unmasklab.core.protocols import Denoiser
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoding.loop import BATCH_SLOTS, Progress
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.error_split import exact_draws
 from unmasklab.metrics.marginal_distance import BATCH_NUMBERS
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 TIMES = np.arange(16, 0, -1) / 16
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from unmasklab.grammars.automaton import Automaton
-from unmasklab.grammars.grammar import Grammar
-from unmasklab.grammars.rules import OPENER_OF
+from unmasklab.languages.automaton import Automaton
+from unmasklab.targets.built_in.rules import OPENER_OF
+from unmasklab.targets.grammar import Grammar
 
 EDIT_DISTANCE_SAMPLES = 200
 #: `diversity` repeats the grammar's headline measure.

@@ -13,12 +13,12 @@ from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.decoding.forced import Forced, log_prob_at
 from unmasklab.decoding.forced import LooksAtDraws as LooksAtDraws
 from unmasklab.decoding.loop import Progress
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.guards.grammar import GrammarGuard, GuardedPrediction
 from unmasklab.metrics.intervals import standard_error
 from unmasklab.metrics.rare import RareDraws, rare_draws
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike, rule_of, starting_canvases
+from unmasklab.targets.vocabulary import MASK
 
 MAP_ROWS = 160
 

@@ -5,12 +5,12 @@ from typing import Annotated
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.grammars.vocabulary import MASK
-from unmasklab.grammars.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton
 from unmasklab.metrics.intervals import standard_error
 from unmasklab.metrics.rare import RareDraws, rare_draws, rare_swaps
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import Rule
+from unmasklab.targets.vocabulary import MASK
+from unmasklab.targets.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton
 
 SCORES = tuple(f"{name}{kind}" for name in ("log_prob", "prob") for kind in ("", "_se", "_exact", "_best"))
 

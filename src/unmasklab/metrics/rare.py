@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Canvas, Canvases, Floats, Ints, RowFloats
-from unmasklab.grammars.vocabulary import EOS, MASK, is_content
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import Rule
+from unmasklab.targets.vocabulary import EOS, MASK, is_content
 
 #: A branch is rare if a sample expects fewer draws from it than this. With more, its own spread can be trusted.
 RARE_BELOW = 20

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unmasklab.core.errors import InputError, needs_extra
-from unmasklab.grammars.loading import load_grammar
 from unmasklab.networks.stored_grammar import is_python
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.loading import load_grammar
 
 if TYPE_CHECKING:
     from unmasklab.networks.denoiser import NetworkDenoiser

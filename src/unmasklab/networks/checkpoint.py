@@ -18,9 +18,6 @@ from torch import Tensor
 from unmasklab.core.errors import InputError, check_version
 from unmasklab.core.limits import MAX_LENGTH
 from unmasklab.core.settings import Prior, Settings
-from unmasklab.grammars.grammar import Grammar
-from unmasklab.grammars.lark_loading import is_lark, released_form
-from unmasklab.grammars.vocabulary import MASK, SPECIAL_NAMES, Vocabulary
 from unmasklab.networks import devices
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.holdout import Lessons
@@ -30,6 +27,9 @@ from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import read_bytes
 from unmasklab.runtime.outputs import FileKind
+from unmasklab.targets.grammar import Grammar
+from unmasklab.targets.lark_loading import is_lark, released_form
+from unmasklab.targets.vocabulary import MASK, SPECIAL_NAMES, Vocabulary
 
 FORMAT_VERSION = 2
 #: One metadata key holds the header as JSON: safetensors writes several in a random order.

@@ -9,11 +9,11 @@ from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_NETWORK_LENGTH
 from unmasklab.core.protocols import ArrayPrediction, Denoiser
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.networks.devices import thread_count
 from unmasklab.networks.holdout import Holdout, Lessons
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 # A pass takes this many slots at once, which keeps its activations near the cache.
 CHUNK_SLOTS = 2**12

@@ -10,8 +10,8 @@ from unmasklab.core.arrays import Bools, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_RUN_SLOTS
 from unmasklab.core.settings import Settings
-from unmasklab.grammars.vocabulary import PAD
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import PAD
 
 #: The draws from which the split's threshold is set. A small language is all among them, and is split exactly.
 POOL = 20_000

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from unmasklab.core.errors import InputError
-from unmasklab.grammars.grammar import Grammar
-from unmasklab.grammars.loading import WITH_OPTIONS, load_grammar
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.plugins import load_named, plugin_file
+from unmasklab.targets.grammar import Grammar
+from unmasklab.targets.loading import WITH_OPTIONS, load_grammar
 
 
 def is_python(name: str) -> bool:

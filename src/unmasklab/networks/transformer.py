@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, scaled_dot_product_attention
 
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.networks.positions import has_absolute_positions, relative_scheme, sinusoids
 from unmasklab.networks.shape import Shape
+from unmasklab.targets.vocabulary import MASK
 
 # Spreads t, from 0 to 1, over the sinusoids' range.
 TIME_SCALE = 100

@@ -12,7 +12,7 @@ import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
 from unmasklab.core.errors import InputError
-from unmasklab.grammars.context_free import ContextFree, Remedies
+from unmasklab.languages.context_free import ContextFree, Remedies
 from unmasklab.oracle import derivations
 from unmasklab.oracle.circuit import no_string
 from unmasklab.oracle.derivations import NONE

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_EDGES, MAX_NODES
-from unmasklab.grammars.vocabulary import EOS, PAD, SOS
+from unmasklab.targets.vocabulary import EOS, PAD, SOS
 
 
 class Circuit(NamedTuple):

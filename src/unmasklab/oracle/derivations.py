@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
-from unmasklab.oracle.compiling import compiled
+from unmasklab.core.compiling import compiled
 
 NONE = -1
 kernel = compiled()

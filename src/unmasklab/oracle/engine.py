@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.grammars.vocabulary import EOS, MASK
 from unmasklab.oracle import kernels, shortcuts
 from unmasklab.oracle.arithmetic import BEST, PLAIN, WIDE, in_system, workspace
 from unmasklab.oracle.circuit import Circuit
 from unmasklab.oracle.lanes import WIDTH, Room
+from unmasklab.targets.vocabulary import EOS, MASK
 
 # Plain numbers stay within this of 1, which leaves room below float64's 2¹⁰²⁴.
 LOG_PLAIN_RANGE = 900 * np.log(2)

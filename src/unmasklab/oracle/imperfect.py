@@ -7,16 +7,16 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import Bools, Canvases, Floats, Ints, RowFloats, SlotFlags
+from unmasklab.core.compiling import compiled
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_NOISE
 from unmasklab.core.protocols import Denoiser, TablePrediction
 from unmasklab.core.sampling import mix
-from unmasklab.grammars.specs import Options
-from unmasklab.grammars.vocabulary import MASK
-from unmasklab.oracle.compiling import compiled
 from unmasklab.oracle.engine import Tilt
 from unmasklab.oracle.prediction import OraclePrediction
 from unmasklab.oracle.shortcuts import entropies
+from unmasklab.targets.specs import Options
+from unmasklab.targets.vocabulary import MASK
 
 if TYPE_CHECKING:
     from unmasklab.oracle.oracle import Oracle

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
-from unmasklab.grammars.vocabulary import MASK
+from unmasklab.core.compiling import compiled, helper
 from unmasklab.oracle import arithmetic, lanes
 from unmasklab.oracle.arithmetic import ZERO_EXPONENT, multiply, multiply_add, number, parts, read, scale, share, write
 from unmasklab.oracle.circuit import Circuit
-from unmasklab.oracle.compiling import compiled, helper
 from unmasklab.oracle.lanes import (
     TILE,
     Room,
@@ -27,6 +26,7 @@ from unmasklab.oracle.lanes import (
     store,
     store_transposed,
 )
+from unmasklab.targets.vocabulary import MASK
 
 # Within rounding error of 1. Above it a probability is given as exactly 1.
 CERTAIN = 1 - 2.0**-48

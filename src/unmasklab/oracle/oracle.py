@@ -16,13 +16,10 @@ from unmasklab.core.errors import InputError, needs_extra
 from unmasklab.core.limits import MAX_LENGTH
 from unmasklab.core.protocols import Denoiser
 from unmasklab.core.settings import Draws, Prior, Settings
-from unmasklab.grammars.automaton import Automaton
-from unmasklab.grammars.context_free import ContextFree
-from unmasklab.grammars.grammar import Grammar
-from unmasklab.grammars.vocabulary import MASK
-from unmasklab.grammars.weighted import HiddenMarkov, WeightedAutomaton, WeightedContextFree
+from unmasklab.languages.automaton import Automaton
+from unmasklab.languages.context_free import ContextFree
 from unmasklab.oracle.ambiguity import refuse_ambiguity
-from unmasklab.oracle.dense import DenseEngine
+from unmasklab.oracle.dense.engine import DenseEngine
 from unmasklab.oracle.engine import Engine
 from unmasklab.oracle.imperfect import Flaws, ImperfectOracle
 from unmasklab.oracle.prediction import OraclePrediction as OraclePrediction
@@ -30,6 +27,9 @@ from unmasklab.oracle.prompts import PromptsLike, each_prompt
 from unmasklab.oracle.spans import compile_context_free, compile_weighted_rules
 from unmasklab.oracle.trellis import compile_automaton
 from unmasklab.oracle.weighted_trellis import compile_weighted_automaton, is_deterministic
+from unmasklab.targets.grammar import Grammar
+from unmasklab.targets.vocabulary import MASK
+from unmasklab.targets.weighted import HiddenMarkov, WeightedAutomaton, WeightedContextFree
 
 if TYPE_CHECKING:
     from unmasklab.core.modules import DenoiserModule

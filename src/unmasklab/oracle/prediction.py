@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
+from unmasklab.core.matrices import flat_places
 from unmasklab.core.protocols import TablePrediction
 from unmasklab.core.sampling import Sampler, sharpen
-from unmasklab.grammars.vocabulary import MASK
-from unmasklab.oracle.dense import DenseEngine
+from unmasklab.oracle.dense.engine import DenseEngine
 from unmasklab.oracle.engine import Engine
-from unmasklab.oracle.matrices import flat_places
 from unmasklab.oracle.shortcuts import entropies, merged, tokens_at
+from unmasklab.targets.vocabulary import MASK
 
 
 class OraclePrediction(TablePrediction):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.grammars.vocabulary import MASK
+from unmasklab.core.compiling import compiled, helper
 from unmasklab.oracle import lanes
 from unmasklab.oracle.circuit import Circuit
-from unmasklab.oracle.compiling import compiled, helper
 from unmasklab.oracle.lanes import Room, load, splat, store
+from unmasklab.targets.vocabulary import MASK
 
 # The 64-bit words of a node in `sure_rows`: a cache line.
 WORDS = 8

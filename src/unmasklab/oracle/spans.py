@@ -8,11 +8,11 @@ import numpy as np
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_RULE_WIDTHS
-from unmasklab.grammars.context_free import ContextFree, Rules
-from unmasklab.grammars.vocabulary import Vocabulary
-from unmasklab.grammars.weighted import WeightedContextFree, token_ids
+from unmasklab.languages.context_free import ContextFree, Rules
 from unmasklab.oracle.circuit import Circuit, CircuitBuilder, CircuitTooLarge, check_size, no_string
 from unmasklab.oracle.trellis import places_of
+from unmasklab.targets.vocabulary import Vocabulary
+from unmasklab.targets.weighted import WeightedContextFree, token_ids
 
 Body = tuple[Hashable, ...]
 

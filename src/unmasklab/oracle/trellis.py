@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.grammars.automaton import Automaton, StateTable
-from unmasklab.grammars.vocabulary import Vocabulary
+from unmasklab.languages.automaton import Automaton, StateTable
 from unmasklab.oracle.circuit import Circuit, CircuitBuilder, check_size, no_string
+from unmasklab.targets.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
-from unmasklab.grammars.weighted import SILENT, WeightedAutomaton, token_ids
 from unmasklab.oracle.circuit import Circuit, CircuitBuilder, check_size, no_string
 from unmasklab.oracle.trellis import places_of
+from unmasklab.targets.weighted import SILENT, WeightedAutomaton, token_ids
 
 
 class _Arcs:

@@ -6,9 +6,9 @@ from itertools import chain, pairwise
 import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.planning.effort import Effort
+from unmasklab.targets.vocabulary import MASK
 
 #: Each round draws afresh, so that the plan cannot fit one sample. Late rounds must see rare failures.
 ROUNDS = (256, 256, 256, 512, 512, 512, 1024, 1024, 2048, 4096)

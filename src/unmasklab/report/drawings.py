@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from unmasklab.experiments.scores import ACCURACY, LOG_PROB, NATS, PROB, Score
+from unmasklab.bench.scores import ACCURACY, LOG_PROB, NATS, PROB, Score
 from unmasklab.figures import curves, decay, definitions, frontier, maps, scatters
 from unmasklab.figures.panels import SAMPLERS, Panel, costs_of
 from unmasklab.figures.pictures import figure_files

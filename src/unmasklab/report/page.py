@@ -6,15 +6,14 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from unmasklab.bench.corrections import outdated_notices
+from unmasklab.bench.grid import cells_of
+from unmasklab.bench.table import RESULTS_FILE, Row, cell_of, merged, read_results
 from unmasklab.core.errors import InputError
-from unmasklab.experiments.corrections import outdated_notices
-from unmasklab.experiments.grid import cells_of
-from unmasklab.experiments.split_store import SPLIT_FILE
-from unmasklab.experiments.table import RESULTS_FILE, Row, cell_of, merged, read_results
 from unmasklab.figures.panels import Panel, arrange
 from unmasklab.figures.pictures import PICTURE, figure_files
-from unmasklab.humaneval.figures import paired_differences, pass_against_nfe
-from unmasklab.humaneval.scores import (
+from unmasklab.harness.humaneval.figures import paired_differences, pass_against_nfe
+from unmasklab.harness.humaneval.scores import (
     DIFFERENCES,
     DIFFERENCES_FILE,
     SCORES_FILE,
@@ -30,6 +29,7 @@ from unmasklab.report.templating import PAGE, TEMPLATES
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.runtime.table_store import journal_of
 from unmasklab.runtime.workers import map_unordered, worker_count
+from unmasklab.split.store import SPLIT_FILE
 from unmasklab.study.caveats import CAVEATS
 from unmasklab.study.claims import CLAIMS
 from unmasklab.study.evidence import study_panels

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unmasklab.experiments.scores import ACCURACY, NATS, PROB, Score
+from unmasklab.bench.scores import ACCURACY, NATS, PROB, Score
 from unmasklab.figures.panels import Panel, costs_of, pass_budgets
 from unmasklab.figures.rankings import Standing, standings, warnings_of
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from unmasklab.experiments.split_results import NATS, SCORES, Split, label, with_error
-from unmasklab.experiments.split_store import Cost, Text
 from unmasklab.report.templating import PAGE, TEMPLATES
+from unmasklab.split.results import NATS, SCORES, Split, label, with_error
+from unmasklab.split.store import Cost, Text
 
 PAGE_FILE = "split.html"
 #: A page shows about this many tokens, and at least one text.

@@ -6,12 +6,12 @@ from statistics import fmean
 
 import numpy as np
 
-from unmasklab.grammars.library import BY_LABEL
-from unmasklab.grammars.vocabulary import EOS, PAD
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.study.claims import best_few_step_greedy
 from unmasklab.study.evidence import MissingCells, Study, cells, listing, most_accurate, saving
 from unmasklab.study.grid import LENGTHS, TIE_RULES
+from unmasklab.targets.built_in.library import BY_LABEL
+from unmasklab.targets.vocabulary import EOS, PAD
 
 
 @dataclass(frozen=True)

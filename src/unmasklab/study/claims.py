@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean
 
 from scipy.stats import fisher_exact
 
-from unmasklab.experiments.table import Row
+from unmasklab.bench.table import Row
 from unmasklab.figures.panels import SAMPLERS
 from unmasklab.metrics.intervals import Z_95
 from unmasklab.study.evidence import (

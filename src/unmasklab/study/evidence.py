@@ -5,10 +5,10 @@ from itertools import product
 from math import sqrt
 from statistics import fmean
 
-from unmasklab.experiments.table import Row
+from unmasklab.bench.table import Row
 from unmasklab.figures.panels import SAMPLERS, Panel, Setting, cost_to_reach
-from unmasklab.grammars.library import BY_LABEL
 from unmasklab.study.grid import LENGTHS
+from unmasklab.targets.built_in.library import BY_LABEL
 
 #: Panels by label, L1 to L6.
 Study = Mapping[str, Panel]

@@ -9,8 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from unmasklab.bench.table import Row
 from unmasklab.decoders.schedules import Gaussian
-from unmasklab.experiments.table import Row
 from unmasklab.figures.curves import COLLAPSED_KEY, SHARE_LIMITS, draw_curve
 from unmasklab.figures.maps import heat_map
 from unmasklab.figures.panels import SAMPLERS, Panel, step_cost

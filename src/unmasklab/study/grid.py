@@ -1,6 +1,6 @@
 """The grid of "The Sampler's Fault", and the further cells that its caveats need."""
 
-from unmasklab.experiments.grid import Grid
+from unmasklab.bench.grid import Grid
 
 LENGTHS = {"L1": 128, "L2": 128, "L3": 128, "L4": 32, "L5": 128, "L6": 32}
 SIGMAS = (1, 2, 5, 10, 20, 50, 100, 256)

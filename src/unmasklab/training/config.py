@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.grid import Grid
 from unmasklab.core.errors import InputError, check_version, match_name, needs_extra
 from unmasklab.core.limits import MAX_STEPS
 from unmasklab.core.settings import Draws, Prior, SamplerName, Settings, Several, one_of
 from unmasklab.decoders.schedules import Gaussian, Schedule, Uniform
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.grid import Grid
-from unmasklab.grammars.loading import load_grammar
 from unmasklab.networks.shape import Shape
 from unmasklab.networks.stored_grammar import standard_name
 from unmasklab.runtime.yaml_files import read_yaml
+from unmasklab.targets.loading import load_grammar
 
 if TYPE_CHECKING:
     from unmasklab.networks.checkpoint import Checkpoint

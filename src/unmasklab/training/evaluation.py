@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from unmasklab.bench.measure import decode_cell
+from unmasklab.bench.table import Row
 from unmasklab.core.protocols import Denoiser
 from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import stages
-from unmasklab.experiments.measure import decode_cell
-from unmasklab.experiments.table import Row
 from unmasklab.metrics.accuracy import judge
 from unmasklab.metrics.error_split import exact_draws
 from unmasklab.metrics.likelihood import likelihood_scores

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.table import Row
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.table import Row
 from unmasklab.metrics.error_split import ErrorSplit
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import yaml
 
+from unmasklab.bench.table import Row
 from unmasklab.core.errors import InputError, check_version
-from unmasklab.experiments.table import Row
 from unmasklab.figures.learning import LOGGED
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.held_out import learning_error_by_side
+from unmasklab.bench.measure import decode_cell, split_cell
+from unmasklab.bench.table import ERRORS
 from unmasklab.core.protocols import Denoiser
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoding.run import Run
-from unmasklab.experiments.cell import Cell
-from unmasklab.experiments.held_out import learning_error_by_side
-from unmasklab.experiments.measure import decode_cell, split_cell
-from unmasklab.experiments.table import ERRORS
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.accuracy import judge
 from unmasklab.metrics.blame import Blame, assign_blame
 from unmasklab.metrics.divergence import TIMES, kl_table
 from unmasklab.metrics.likelihood import likelihood_scores
 from unmasklab.runtime.progress import progress_bar
+from unmasklab.targets.vocabulary import MASK
 from unmasklab.training.config import Config
 from unmasklab.training.findings import Findings, Reveal
 from unmasklab.training.subject import subject_of

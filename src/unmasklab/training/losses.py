@@ -7,7 +7,7 @@ import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
 from unmasklab.decoders.schedules import Schedule
-from unmasklab.grammars.vocabulary import EOS, MASK
+from unmasklab.targets.vocabulary import EOS, MASK
 
 
 class Batch(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.settings import Draws
-from unmasklab.grammars.grammar import Grammar, always
-from unmasklab.grammars.vocabulary import MASK, SOS
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.grammar import Grammar, always
+from unmasklab.targets.vocabulary import MASK, SOS
 from unmasklab.training.data import Strings
 
 #: `ood` prompts are as long as they can be while the strings of that length number at most this.

@@ -5,7 +5,7 @@ import os
 from itertools import count
 from pathlib import Path
 
-from unmasklab.experiments.table import Row
+from unmasklab.bench.table import Row
 from unmasklab.runtime.files import digest
 from unmasklab.runtime.outputs import FileKind
 from unmasklab.training.subject import Subject

@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from unmasklab.bench.table import Row
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.limits import MAX_ACTIVATIONS
-from unmasklab.experiments.table import Row
 from unmasklab.figures.learning import learning_curves
 from unmasklab.figures.pictures import PICTURE, figure_files
 from unmasklab.networks.checkpoint import CHECKPOINT, Checkpoint, Header, read_checkpoint

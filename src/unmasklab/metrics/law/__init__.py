@@ -14,13 +14,13 @@ from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import stages
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.error_split import check_stands_in
 from unmasklab.metrics.law import blind, remasking
 from unmasklab.metrics.law.stand_ins import AnySlots, stand_in
 from unmasklab.metrics.law.walk import Walk
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike, each_prompt
+from unmasklab.targets.vocabulary import MASK
 
 LISTED = 10
 # Differences below this are rounding.

@@ -16,9 +16,9 @@ from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.predictions import predict
 from unmasklab.decoding.stages import Stage
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.law.stand_ins import AnySlots, Stepwise
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 # Pairs of sets, times strings: at once, and over all steps.
 AT_ONCE, MOST_WORK = 2**20, 2**32

@@ -13,9 +13,9 @@ from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoding.loop import Progress
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.oracle.kernels import kernel
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 MOST_ENTRIES, MOST_SETS, MOST_WORK = 2**25, 2**20, 2**29
 # Along each slot's axis: these two, and then the tokens that are possible there.

@@ -17,11 +17,11 @@ from unmasklab.decoding.loop import Progress, begin, finish
 from unmasklab.decoding.stages import Stage, stages
 from unmasklab.decoding.state import Batch, Setup, take_rows
 from unmasklab.decoding.turn import Turn
-from unmasklab.grammars.vocabulary import MASK
 from unmasklab.metrics.law.outcomes import ROOM, Outcomes, TooMany, independent, merge
 from unmasklab.metrics.law.script import Script, Unanswered
 from unmasklab.metrics.law.stand_ins import BestDrawn
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.vocabulary import MASK
 
 # This many rows of each step are run again, to see that the choice follows from what the decoder sees.
 TRIED_AGAIN = 48

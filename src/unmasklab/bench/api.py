@@ -1,0 +1,216 @@
+"""The bench from Python: objects or specs in, rows and frames out."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unmasklab.bench import sweep as sweeping
+from unmasklab.bench import table
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.corrections import outdated_notices, retired_cells
+from unmasklab.bench.grid import Grid, cells_of, grids_of, load_grids
+from unmasklab.bench.measure import cost_columns, measure_cell, sample_columns
+from unmasklab.bench.objects import PREFIX, Named, Names
+from unmasklab.core.canvases import check_canvas
+from unmasklab.core.errors import InputError
+from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.decoding.run import GIVEN, Run
+from unmasklab.metrics.accuracy import judge
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.prompts import PromptsLike
+from unmasklab.runtime.files import digest
+from unmasklab.runtime.outputs import check_writable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Config = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+def measure(
+    oracle: Oracle,
+    decoder: str | Decoder | type[Decoder] | Run | ArrayLike,
+    *,
+    steps: int | None = None,
+    samples: int = Cell.samples,
+    seed: int = Cell.seed,
+    denoiser: str | os.PathLike[str] | Denoiser | Callable[..., Any] = Cell.denoiser,
+    prompts: PromptsLike = None,
+    sampler: str = Cell.sampler,
+    temperature: float = Cell.temperature,
+    top_p: float = Cell.top_p,
+    guard: bool = Cell.guard,
+) -> dict[str, Any]:
+    """Decode one cell, and measure it.
+
+    Parameters
+    ----------
+    oracle
+        Holds the target: its grammar, length and prior.
+    decoder
+        A spec, a `Decoder` or a subclass of it. Or samples that are already made: a `Run`, or the finished canvases
+        of your own loop as an array or tensor, (sample, slot). Columns that need the decoder are then empty.
+    steps
+        The step budget. By default a `Decoder` keeps its own.
+    samples, seed
+        How many samples to decode, and the seed of every random choice.
+    denoiser
+        What the decoder runs on: a spec such as "oracle:slip=0.01", a checkpoint's path, a `Denoiser`, a function or
+        torch module from canvases to logits, or a function that makes a denoiser from its argument `oracle`.
+    prompts
+        Partial canvases, a file of them, or a rule such as "span:8-16". A `Run` brings its own.
+    sampler, temperature, top_p, guard
+        As in `decode`.
+
+    Returns
+    -------
+    dict
+        One row of `results.csv`, by column, such as "accuracy", "nfe", "rounds" and "sampling_error".
+    """
+    if not isinstance(oracle, Oracle):
+        raise InputError(
+            f"measure needs an Oracle first, not {oracle!r:.80}; make one with Oracle(load_grammar(…), length), "
+            "and give any other denoiser as denoiser="
+        )
+    if not isinstance(guard, bool | np.bool_) and guard is not oracle:
+        raise InputError(f"guard is {guard!r:.80}, but must be True or False")
+    names, is_made = Names(), isinstance(decoder, Run | list) or hasattr(decoder, "shape")
+    cell = Cell(
+        grammar=names.grammar(oracle),
+        length=oracle.length,
+        prior=oracle.prior,
+        prompts=_spec(prompts, _prompts),
+        denoiser=_spec(denoiser, names.denoiser),
+        decoder="ar" if is_made else _spec(decoder, names.decoder),
+        steps=steps,
+        sampler=sampler,
+        temperature=temperature,
+        top_p=top_p,
+        guard=bool(guard),
+        samples=samples,
+        seed=seed,
+    )
+    return _measure_samples(cell, decoder) if is_made else table.parse_row(measure_cell(cell.checked()))[1]
+
+
+def _measure_samples(cell: Cell, made: Any) -> table.Row:
+    oracle, run = cell.oracle(), made if isinstance(made, Run) else None
+    given = run.tokens if run else made.cpu() if hasattr(made, "cpu") else made
+    tokens = check_canvas(given, len(oracle.blank), oracle.vocab_size)
+    cell = replace(cell, samples=len(tokens))
+    cell = _with_prompts_of(run, cell) if run else cell.checked()
+    cell = replace(cell, decoder=f"{PREFIX}samples-{digest(tokens.tobytes())[:6]}")
+    starts = cell.starts()
+    if starts is not None and ((starts != oracle.mask_id) & (starts != tokens)).any():
+        raise InputError(
+            f"the samples do not keep to these prompts ({cell.prompts}); give one prompt for all or one for each, "
+            'or prompts="canvas:" if they were decoded from a blank canvas'
+        )
+    verdicts = judge(oracle, tokens, run.dead_end if run else np.zeros(len(tokens), bool))
+    return sample_columns(cell, tokens, verdicts) | (cost_columns(run, verdicts) if run else {})
+
+
+def _with_prompts_of(run: Run, cell: Cell) -> Cell:
+    """The checked cell. It keeps the name of its prompts where they are the run's."""
+    began, checked = run.canvas_after(GIVEN), cell.checked()
+    blank, starts = cell.oracle().blank, checked.starts()
+    if (began == (blank if starts is None else starts)).all():
+        return checked
+    if cell.prompts is not None:
+        raise InputError(
+            f"the run did not start from these prompts ({checked.prompts or 'a blank canvas'}); "
+            "leave out prompts=, since a Run brings its own"
+        )
+    own = "canvas:" if (began == blank).all() else _prompts(began[0] if (began == began[0]).all() else began)
+    return replace(cell, prompts=own).checked()
+
+
+def sweep(
+    config: Config,
+    out_dir: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = 1,
+    scheduler: str | None = None,
+) -> "pl.DataFrame":
+    """Measure every cell of a grid.
+
+    Parameters
+    ----------
+    config
+        A YAML file, a dict with the same keys, or a list of such dicts. In a dict, `grammars`, `denoisers`, `decoders`
+        and `prompts` may hold whatever `load_grammar` and `measure` take. The grid's `steps`, if it has any, replace
+        those that a `Decoder` was made with.
+    out_dir
+        A folder for `results.csv`, in which the same call resumes. Without one, nothing is written.
+    workers
+        How many processes; None for one a core. With 1, all runs in this process, and nothing is pickled.
+    scheduler
+        The address of a Dask cluster to run on.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each cell, with the columns of `results.csv`.
+    """
+    folder = None if out_dir is None else Path(out_dir)
+    if folder:
+        check_writable(folder, folder=True)
+    if isinstance(config, str | os.PathLike):
+        grids = load_grids(Path(config))
+    else:
+        names, entries = Names(), config if isinstance(config, list | tuple) else [config]
+        grids = grids_of([_with_names(entry, names) for entry in entries], "the config")
+    rows = sweeping.sweep(cells_of(grids, retired=retired_cells(folder)), folder, workers, scheduler).rows
+    for notice in outdated_notices(rows):
+        warnings.warn(notice, stacklevel=2)
+    return table.FORMAT.frame(rows)
+
+
+def read_results(path: str | os.PathLike[str]) -> "pl.DataFrame":
+    """Read a sweep's results, as any release wrote them or a spreadsheet saved them again.
+
+    Parameters
+    ----------
+    path
+        A `results.csv`, or its folder.
+
+    Returns
+    -------
+    polars.DataFrame
+        The frame that `sweep` gives.
+    """
+    file = Path(path, table.RESULTS_FILE) if Path(path).is_dir() else Path(path)
+    return table.FORMAT.frame(table.read_results(file))
+
+
+def _with_names(grid: Any, names: Names) -> Any:
+    """The grid as a YAML file would give it: lists of plain values, with objects under their names."""
+    if not isinstance(grid, Mapping):
+        return grid
+    namers = {"grammars": names.grammar, "denoisers": names.denoiser, "decoders": names.decoder, "prompts": _prompts}
+    plain = {}
+    for key, given in grid.items():
+        if namer := namers.get(Grid.field_named(str(key))):
+            plain[key] = [_spec(item, namer) for item in (given if isinstance(given, list | tuple) else [given])]
+        elif given is not None:
+            plain[key] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
+    return plain
+
+
+def _spec(given: Any, namer: Callable[[Any], Named]) -> Any:
+    if given is None and namer is _prompts:
+        return None
+    return os.fspath(given) if isinstance(given, str | os.PathLike) and namer is not _prompts else namer(given)
+
+
+def _prompts(prompts: Any) -> Any:
+    """Listed prompts get their name when the cell is checked, since that takes the vocabulary."""
+    if isinstance(prompts, os.PathLike):
+        return f"file:{os.fspath(prompts)}"
+    return prompts if isinstance(prompts, str) else Named("given", prompts)

@@ -1,0 +1,168 @@
+"""A cell: everything that one row of results depends on."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from unmasklab.bench.denoisers import denoiser_fingerprint, load_denoiser, standard_denoiser
+from unmasklab.bench.objects import Named, split_name, value_of
+from unmasklab.core.arrays import Canvases
+from unmasklab.core.errors import InputError
+from unmasklab.core.protocols import Decoder, Denoiser, Sampler
+from unmasklab.core.settings import Draws
+from unmasklab.decoders.schedules import Uniform
+from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
+from unmasklab.decoding.stages import stages
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.prompts import prompts_fingerprint, standard_prompts, starting_canvases
+from unmasklab.runtime.plugins import explain_errors_in, plugin_file
+from unmasklab.targets.grammar import Grammar
+from unmasklab.targets.loading import load_grammar
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """Its grammar, prompts, denoiser and decoder are specs, or objects that are `Named`."""
+
+    grammar: str
+    length: int
+    prior: str = "strings"
+    prompts: str | None = None
+    denoiser: str = "oracle"
+    decoder: str
+    steps: int | None = None
+    sampler: str = "categorical"
+    temperature: float = 1.0
+    top_p: float = 1.0
+    guard: bool = False
+    samples: int = 500
+    seed: int = 0
+
+    def checked(self) -> "Cell":
+        """The same cell in its one standard spelling. Refuses a cell that cannot run."""
+        decoder = self.load_decoder()
+        sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p)
+        draws = Draws(samples=self.samples, seed=self.seed)
+        if draws.samples < 1:
+            raise InputError(f"samples is {self.samples}, but a cell needs at least 1")
+        oracle = self.oracle()
+        draws.check_fits(len(oracle.blank))
+        cell = Cell(
+            grammar=self.grammar if isinstance(self.grammar, Named) else oracle.grammar.name,
+            length=oracle.length,
+            prior=oracle.prior,
+            prompts=_standard_prompts(oracle, self.prompts),
+            denoiser=standard_denoiser(self.denoiser, oracle, draws.seed),
+            decoder=self.decoder if isinstance(self.decoder, Named) else standard_spec(self.decoder, decoder),
+            steps=decoder.steps,
+            sampler=sampler.name,
+            temperature=sampler.temperature,
+            top_p=sampler.top_p,
+            guard=self.guard,
+            samples=draws.samples,
+            seed=draws.seed,
+        )
+        starts = cell.starts()
+        with self.explaining_errors():
+            list(stages(cell.load_denoiser(), decoder, oracle.blank[None] if starts is None else starts))
+        return cell
+
+    def oracle(self) -> Oracle:
+        given = value_of(self.grammar)
+        if isinstance(given, Oracle) and (given.length, given.prior) == (self.length, self.prior):
+            return given
+        grammar = grammar_of(self.grammar)
+        with explain_errors_in(plugin_file(self.grammar)):
+            return _cached_oracle(grammar, self.length, self.prior)
+
+    def load_decoder(self) -> Decoder:
+        given = value_of(self.decoder)
+        if isinstance(given, str):
+            return load_decoder(given, self.steps)
+        if isinstance(given, type):
+            return given(steps=self.steps if given.takes_steps else None)  # type: ignore[attr-defined]
+        if self.steps is None or not given.takes_steps:
+            return given.model_copy()
+        # A copy skips validation, so a built-in decoder checks the budget.
+        return given.model_copy(update={"steps": Uniform(steps=self.steps).steps})
+
+    def load_denoiser(self) -> Denoiser:
+        oracle = self.oracle()
+        with explain_errors_in(plugin_file(self.denoiser)):
+            return load_denoiser(self.denoiser, oracle, self.seed)
+
+    def starts(self) -> Canvases | None:
+        """Each sample's prompt; None where all start from the blank canvas."""
+        if self.prompts is None:
+            return None
+        return _cached_starts(self.oracle(), self.prompts, self._prompts_fingerprint(), self.samples, self.seed).copy()
+
+    def explaining_errors(self) -> AbstractContextManager[None]:
+        """Around work that runs the user's files."""
+        decoder: Path | None = None if isinstance(self.decoder, Named) else decoder_file(self.decoder)
+        return explain_errors_in(plugin_file(self.grammar), plugin_file(self.denoiser), decoder)
+
+    def with_the_plans_budget(self) -> "Cell":
+        """A plan has its own steps, whatever the cell's are."""
+        return replace(self, steps=None) if split_name(self.decoder)[0] == "plan" else self
+
+    def inputs(self) -> str | None:
+        """A fingerprint of the files and objects behind this cell, if there are any."""
+        parts = [
+            getattr(self.grammar, "fingerprint", None) or grammar_of(self.grammar).fingerprint,
+            getattr(self.decoder, "fingerprint", None) or spec_fingerprint(self.decoder),
+            denoiser_fingerprint(self.denoiser),
+            self._prompts_fingerprint(),
+        ]
+        return "".join(filter(None, parts)) or None
+
+    def _prompts_fingerprint(self) -> str | None:
+        return None if self.prompts is None or isinstance(self.prompts, Named) else prompts_fingerprint(self.prompts)
+
+    def __str__(self) -> str:
+        parts = [
+            self.grammar,
+            f"l = {self.length}",
+            self.prior != Cell.prior and f"prior {self.prior}",
+            self.prompts and f"prompts {self.prompts}",
+            self.denoiser != Cell.denoiser and self.denoiser,
+            self.decoder,
+            self.steps and f"T = {self.steps}",
+            self.sampler,
+            self.temperature != 1 and f"temperature {self.temperature:g}",
+            self.top_p != 1 and f"top-p {self.top_p:g}",
+            self.guard and "guarded",
+            f"{self.samples} samples",
+            f"seed {self.seed}",
+        ]
+        return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def grammar_of(spec: str) -> Grammar:
+    given = value_of(spec)
+    return given.grammar if isinstance(given, Oracle) else load_grammar(given)
+
+
+def length_of(grammar: str, length: int | None) -> int:
+    """The length that was asked for, or else the one that a task or an oracle has of its own."""
+    if length is None:
+        given = value_of(grammar)
+        length = given.length if isinstance(given, Oracle) else grammar_of(grammar).length
+    if length is None:
+        raise InputError(f"{grammar} has no length of its own; give the length")
+    return length
+
+
+def _standard_prompts(oracle: Oracle, prompts: str | None) -> str | None:
+    name = standard_prompts(oracle, value_of(prompts))
+    return Named(name, prompts.value) if name and isinstance(prompts, Named) else name
+
+
+@lru_cache(maxsize=4)
+def _cached_starts(oracle: Oracle, prompts: str, fingerprint: str | None, samples: int, seed: int) -> Canvases:
+    return starting_canvases(oracle, value_of(prompts), samples, seed)
+
+
+# Cells come grouped by grammar, and a circuit can be large.
+_cached_oracle = lru_cache(maxsize=2)(Oracle)

@@ -1,0 +1,106 @@
+"""Sweep configs: a grid of cells, or a list of grids."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, WrapValidator
+
+from unmasklab.bench.cell import Cell, length_of
+from unmasklab.bench.objects import Named, value_of
+from unmasklab.core.errors import InputError
+from unmasklab.core.limits import MAX_CELLS
+from unmasklab.core.settings import Settings, Several
+from unmasklab.runtime.yaml_files import read_yaml
+
+#: A cell's field for each list of a grid. Either name serves as the key.
+_AXES = {
+    "grammars": "grammar",
+    "lengths": "length",
+    "priors": "prior",
+    "prompts": "prompts",
+    "denoisers": "denoiser",
+    "decoders": "decoder",
+    "steps": "steps",
+    "samplers": "sampler",
+    "temperatures": "temperature",
+    "top_ps": "top_p",
+    "guards": "guard",
+    "seeds": "seed",
+}
+
+#: Text, or the name of an object, which pydantic would turn into plain text.
+Spec = Annotated[str, WrapValidator(lambda value, as_text: value if isinstance(value, Named) else as_text(value))]
+
+
+class Grid(Settings):
+    """Every combination of its lists."""
+
+    key_kind: ClassVar[str] = "config key"
+    synonyms: ClassVar[dict[str, str]] = {field: key for key, field in _AXES.items()} | {
+        "checkpoint": "denoisers",
+        "checkpoints": "denoisers",
+        "prompt": "prompts",
+    }
+
+    grammars: Several[Spec]
+    #: By default, each grammar's own.
+    lengths: Several[int | None] = [None]
+    #: By default an oracle's own, and else `strings`.
+    priors: Several[str | None] = [None]
+    prompts: Several[Spec | None] = [None]
+    denoisers: Several[Spec] = [Cell.denoiser]
+    decoders: Several[Spec]
+    steps: Annotated[Several[int | None], BeforeValidator(lambda steps: [None] if steps == [] else steps)] = [None]
+    samplers: Several[str] = [Cell.sampler]
+    temperatures: Several[float] = [Cell.temperature]
+    top_ps: Several[float] = [Cell.top_p]
+    guards: Several[bool] = [Cell.guard]
+    samples: int = Cell.samples
+    seeds: Several[int] = [Cell.seed]
+
+    @property
+    def size(self) -> int:
+        return prod(len(getattr(self, key)) for key in _AXES)
+
+    def cells(self, repeats: int) -> Iterator[Cell]:
+        for values in product(*(getattr(self, key) for key in _AXES)):
+            chosen = dict(zip(_AXES.values(), values, strict=True))
+            chosen["length"] = length_of(chosen["grammar"], chosen["length"])
+            chosen["prior"] = chosen["prior"] or getattr(value_of(chosen["grammar"]), "prior", Cell.prior)
+            yield Cell(**chosen, samples=self.samples * repeats).with_the_plans_budget()
+
+
+def cells_of(grids: Iterable[Grid], repeats: int = 1, retired: Sequence[Cell] = ()) -> list[Cell]:
+    """The checked cells, each once. `repeats` pools that many independent draws of `samples` into each.
+
+    The `retired` cells, which can no longer run, take the place of all cells of their grammar and length.
+    """
+    grids = list(grids)
+    if repeats < 1:
+        raise InputError(f"n-evals is {repeats}, but must be at least 1")
+    if (size := sum(grid.size for grid in grids)) > MAX_CELLS:
+        raise InputError(f"the sweep has {size:,} cells, past the limit of {MAX_CELLS:,}; split it")
+    gone = {(cell.grammar, cell.length) for cell in retired}
+    cells = [cell for grid in grids for cell in grid.cells(repeats) if (cell.grammar, cell.length) not in gone]
+    return list(dict.fromkeys([*map(Cell.checked, cells), *retired]))
+
+
+def load_grids(path: Path) -> list[Grid]:
+    return grids_of(read_yaml(path), str(path))
+
+
+def grids_of(config: Any, source: str) -> list[Grid]:
+    entries = config if isinstance(config, list) else [config]
+    if not entries or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{source} must hold a grid (keys such as grammars and decoders), or a list of grids")
+    return [_grid(entry, f"{source}, grid {number}") for number, entry in enumerate(entries, 1)]
+
+
+def _grid(entry: dict[Any, Any], place: str) -> Grid:
+    try:
+        return Grid(**entry)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -1,0 +1,105 @@
+"""Python objects in the place of specs. In a table each has a name, such as `python:Mine:caution=2`."""
+
+from contextlib import suppress
+from typing import Any, Self
+from uuid import UUID, uuid4
+
+from unmasklab.bench.fingerprints import fingerprint
+from unmasklab.core.errors import InputError
+from unmasklab.core.functions import FunctionDenoiser
+from unmasklab.core.protocols import Decoder
+from unmasklab.decoders.plugins import is_decoder_class
+from unmasklab.decoders.specs import BUILT_IN, split_spec, standard_spec
+from unmasklab.languages.automaton import Automaton
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.targets.grammar import Grammar
+from unmasklab.targets.loading import load_grammar
+
+PREFIX = "python:"
+_ARRIVED: dict[UUID, "Named"] = {}
+
+
+class Named(str):
+    """A name that carries its object. So a cell compares, prints and is stored as if it held only specs."""
+
+    value: Any
+    #: Of the object, where no spec could load it again.
+    fingerprint: str | None
+    _token: UUID
+
+    def __new__(cls, name: str, value: Any = None, fingerprint: str | None = None) -> Self:
+        named = super().__new__(cls, name)
+        named.value, named.fingerprint, named._token = value, fingerprint, uuid4()
+        return named
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrived, (self._token, str(self), self.value, self.fingerprint)
+
+
+def _arrived(token: UUID, name: str, value: Any, fingerprint: str | None) -> Named:
+    """A worker gets an object anew with each cell. It keeps the first, so that a grammar is compiled once."""
+    if len(_ARRIVED) > 32:
+        _ARRIVED.clear()
+    return _ARRIVED.setdefault(token, Named(name, value, fingerprint))
+
+
+def value_of(spec: str | None) -> Any:
+    """The object behind a name, or the spec itself."""
+    return spec.value if isinstance(spec, Named) else spec
+
+
+def split_name(decoder: str) -> tuple[str, dict[str, str]]:
+    """As `split_spec`, for an object's name too."""
+    if not decoder.startswith(PREFIX):
+        return split_spec(decoder)
+    name, _, options = decoder.removeprefix(PREFIX).partition(":")
+    return name, dict(option.partition("=")[::2] for option in options.split(",") if option)
+
+
+class Names:
+    """Names the objects of one run. Different objects that would share a name are numbered."""
+
+    def __init__(self) -> None:
+        self._taken: dict[tuple[str, str], list[tuple[str, int]]] = {}
+
+    def grammar(self, source: Any) -> Named:
+        if not isinstance(source, Oracle | Grammar | Automaton):
+            raise InputError(f"{source!r:.80} is no grammar; give a spec, a Grammar, an Automaton or an Oracle")
+        grammar = source.grammar if isinstance(source, Oracle) else load_grammar(source)
+        value = source if isinstance(source, Oracle) else grammar
+        with suppress(InputError):
+            if load_grammar(grammar.name) is grammar:
+                return Named(grammar.name, value)
+        return self._named(grammar.name, "", value, grammar)
+
+    def decoder(self, decoder: Any) -> Named:
+        if not (isinstance(decoder, Decoder) or is_decoder_class(decoder)):
+            raise InputError(
+                f"{decoder!r:.80} is no decoder; give a spec, a subclass of Decoder, or an instance of one"
+            )
+        kind = decoder if isinstance(decoder, type) else type(decoder)
+        if name := next((name for name, built_in in BUILT_IN.items() if built_in is kind), None):
+            return Named(name if decoder is kind else standard_spec(name, decoder), decoder)
+        given = {} if decoder is kind else {key: value for key, value in decoder if key in decoder.model_fields_set}
+        given.pop("steps", None)
+        private = None if decoder is kind else decoder.__pydantic_private__
+        # Other values would not survive being read from a table. They tell decoders apart by number.
+        options = ",".join(
+            f"{key}={str(value).lower() if isinstance(value, bool) else str(value).removesuffix('.0')}"
+            for key, value in given.items()
+            if isinstance(value, int | float) or (isinstance(value, str) and value.isidentifier())
+        )
+        return self._named(kind.__name__, f":{options}" if options else "", decoder, (kind, given, private))
+
+    def denoiser(self, denoiser: Any) -> Named:
+        source = denoiser.function if isinstance(denoiser, FunctionDenoiser) else denoiser
+        name = getattr(source, "__name__", type(source).__name__)
+        # A fingerprint cannot see all of a network's state, so two objects are never taken for one.
+        return self._named(name.strip("<>_"), "", denoiser, denoiser, id(source))
+
+    def _named(self, name: str, options: str, value: object, essence: object, identity: int = 0) -> Named:
+        digest, taken = fingerprint(essence), self._taken.setdefault((name, options), [])
+        if (key := (digest, identity)) not in taken:
+            taken.append(key)
+        number = f"-{taken.index(key) + 1}" if taken.index(key) else ""
+        return Named(PREFIX + name + number + options, value, digest)

@@ -1,0 +1,117 @@
+"""Running many cells, into one results table or into memory."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.corrections import ASIDE_FILE, has_changed, must_run_again, set_aside
+from unmasklab.bench.measure import measure_cell
+from unmasklab.bench.table import FORMAT, RESULTS_FILE, Row, cell_of, parse_row
+from unmasklab.core.errors import InputError, needs_extra
+from unmasklab.runtime.files import Snapshot, reading_from
+from unmasklab.runtime.plugins import described
+from unmasklab.runtime.progress import progress_bar
+from unmasklab.runtime.table_store import open_table
+from unmasklab.runtime.workers import map_unordered, worker_count
+
+
+@dataclass(frozen=True)
+class Swept:
+    #: In the order of the cells.
+    rows: list[Row]
+    #: How many of them ran now.
+    ran: int
+    #: How many of those had a row that is now set aside.
+    set_aside: int = 0
+
+
+def sweep(
+    cells: Sequence[Cell], folder: Path | None, workers: int | None = None, scheduler: str | None = None
+) -> Swept:
+    """Run those of the checked `cells` that `folder` lacks, on this machine's cores or on a Dask cluster.
+
+    With a folder, a cell that is refused while it runs does not stop the others.
+    """
+    run = partial(_run, workers=worker_count(workers), scheduler=scheduler, total=len(cells))
+    if folder is None:
+        done: dict[Cell, Row] = {}
+        run(cells, keep=lambda row: done.update({cell_of(row): row}), refuse=_stop)
+        return Swept([done[cell] for cell in cells], len(cells))
+    # The stored rows give cells without their objects.
+    asked, refusals = {cell: cell for cell in cells}, list[str]()
+    with open_table(
+        folder / RESULTS_FILE, FORMAT, cells, parse_row, lambda cell, row: has_changed(asked[cell], row)
+    ) as store:
+        if doubted := [cell for cell, row in store.done.items() if must_run_again(asked[cell], row)]:
+            set_aside([store.done[cell] for cell in doubted], folder / ASIDE_FILE)
+            store.done = {cell: store.done[cell] for cell in store.done.keys() - doubted}
+            store.fold(cells)
+        pending = [cell for cell in cells if cell not in store.done]
+        run(pending, keep=lambda row: store.add([row]), refuse=refusals.append)
+    if refusals:
+        raise InputError(
+            f"{len(refusals)} of {len(cells)} cells failed, and the rest are kept in {folder}. {min(refusals)}"
+        )
+    return Swept([store.done[cell] for cell in cells], len(pending), len(doubted))
+
+
+def _run(
+    cells: Sequence[Cell],
+    keep: Callable[[Row], object],
+    refuse: Callable[[str], object],
+    workers: int,
+    scheduler: str | None,
+    total: int,
+) -> None:
+    tasks, inputs = _with_their_files(cells)
+    if scheduler is None:
+        outcomes = map_unordered(_measure, tasks, workers)
+    else:
+        with needs_extra("cluster"):
+            from unmasklab.bench.cluster import map_on_cluster
+        outcomes = map_on_cluster(_measure, tasks, scheduler)
+    with progress_bar("cells", total, done=total - len(cells)) as advance, closing(outcomes):
+        for outcome in outcomes:
+            if isinstance(outcome, str):
+                refuse(outcome)
+            else:
+                # A worker may find other helper modules on its own path, so the fingerprint is this process's.
+                keep(outcome | {"inputs": inputs[cell_of(outcome)]})
+            advance(1)
+
+
+def _stop(refusal: str) -> None:
+    raise InputError(refusal)
+
+
+def _with_their_files(cells: Sequence[Cell]) -> tuple[list[tuple[Cell, Snapshot]], dict[Cell, str | None]]:
+    """Each cell with its files, and each cell's fingerprint of them.
+
+    Cells with the same files share one snapshot, and snapshots share one copy of each file.
+    """
+    known: dict[tuple[str | None, ...], tuple[Snapshot, str | None]] = {}
+    contents: Snapshot = {}
+    tasks, inputs = [], {}
+    for cell in cells:
+        if (key := (cell.grammar, cell.prompts, cell.decoder, cell.denoiser)) not in known:
+            read: Snapshot = {}
+            with reading_from(read):
+                fingerprint = cell.inputs()
+            known[key] = {path: contents.setdefault(path, content) for path, content in read.items()}, fingerprint
+        snapshot, inputs[cell] = known[key]
+        tasks.append((cell, snapshot))
+    return tasks, inputs
+
+
+def _measure(task: tuple[Cell, Snapshot]) -> Row | str:
+    cell, files = task
+    try:
+        with reading_from(files):
+            return parse_row(measure_cell(cell))[1]
+    except InputError as error:
+        return f"In the cell ({cell}): {error}"
+    except SystemExit as error:
+        return f"In the cell ({cell}): {described(error)}"

@@ -1,0 +1,182 @@
+"""A user's regex, schema, grammar or choices, compiled as far as that goes without a tokenizer."""
+
+import json
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError
+
+from unmasklab.constraints.schemas.forms import Forms
+from unmasklab.constraints.schemas.judge import Judge
+from unmasklab.constraints.schemas.parser import json_start
+from unmasklab.constraints.schemas.python_types import schema_of
+from unmasklab.constraints.schemas.schema import parse_json
+from unmasklab.constraints.schemas.shapes import Shaper
+from unmasklab.constraints.schemas.wrappers import read_document
+from unmasklab.constraints.terms.patterns import read_pattern
+from unmasklab.constraints.terms.terms import NEVER, NOTHING, Context, Term, either, literal
+from unmasklab.core.errors import InputError
+from unmasklab.runtime.files import read_text
+
+#: How many compiled constraints each stage keeps.
+KEPT = 8
+# Configurations that the search keeps at one slot, for a regex, choices, or a schema of scalars alone.
+MAX_FINITE_BEAM = 25_000
+# A schema with so few keys, and no others allowed, is searched whole for as long as a slot has so few configurations.
+FEW_KEYS, MAX_WHOLE = 5, 6_000
+# For other schemas and for grammars: at one slot, and over all slots where that allows more.
+MAX_BEAM, MAX_BEAM_NODES = 32, 2_048
+# A `maxLength`, `maxItems` or `maxProperties` above the first is left to the judge, until a text breaks it.
+LONGEST_AT_FIRST, LONGEST = 100, 2_500
+
+
+class ConstraintNotice(UserWarning):
+    """A part of a constraint has no effect."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Constraint:
+    #: Where a search starts. Later ones are more thorough, and serve where the first has failed.
+    starts: Sequence[Context]
+    #: The characters at which a text goes wrong, or None for a valid one.
+    fault: Callable[[str], slice | None]
+    #: About how many bytes its shortest text has.
+    least: int
+    #: Whether its automaton is finite, so that a search can keep all of it.
+    finite: bool
+    #: The search drops nothing until a slot has more configurations than this.
+    whole: int = 0
+    #: The texts that it lists: the members of enums, or the choices.
+    listed: Sequence[str] = ()
+    notice: str | None = None
+
+    def accepts(self, text: str) -> bool:
+        return self.fault(text) is None
+
+    def width(self, slots: int) -> int:
+        return MAX_FINITE_BEAM if self.finite else max(MAX_BEAM, MAX_BEAM_NODES // slots)
+
+
+#: The schema itself or a provider's wrapper of it, its JSON or its file; a pydantic model, a type or a `TypeAdapter`;
+#: or a loaded `Constraint`.
+JsonSchema = Any
+
+
+def load_constraint(
+    regex: str | None = None,
+    json_schema: JsonSchema | None = None,
+    grammar: str | os.PathLike[str] | None = None,
+    choices: Iterable[str] | None = None,
+) -> Constraint | None:
+    """The same input gives the same object, for which later stages keep their work too."""
+    given = {"a regex": regex, "a JSON schema": json_schema, "a grammar": grammar, "choices": choices}
+    if len(named := [name for name, value in given.items() if value is not None]) > 1:
+        raise InputError(f"give {named[0]} or {named[1]}, not both; a schema's strings can have a pattern")
+    if regex is not None:
+        if not isinstance(regex, str):
+            raise InputError(f"the regex must be a string, not {regex!r:.80}")
+        return _from_regex(regex)
+    if grammar is not None:
+        # Lark takes long to import.
+        from unmasklab.constraints.terms.lark_terms import read_grammar
+
+        return _from_term(*read_grammar(grammar), "the grammar", finite=False)
+    if choices is not None:
+        listed = tuple(choices) if isinstance(choices, Iterable) and not isinstance(choices, str) else ()
+        if not listed or not all(isinstance(choice, str) for choice in listed):
+            raise InputError(f"choices must be a list of one or more strings, not {choices!r:.80}")
+        return _from_choices(listed)
+    if json_schema is None or isinstance(json_schema, Constraint):
+        return json_schema
+    constraint = _from_schema(*_as_json(json_schema))
+    if constraint.notice:
+        warnings.warn(constraint.notice, ConstraintNotice, stacklevel=3)
+    return constraint
+
+
+@lru_cache(maxsize=KEPT)
+def _from_term(
+    term: Term, accepts: Callable[[str], object], name: str, finite: bool, listed: Sequence[str] = ()
+) -> Constraint:
+    if term is NOTHING:
+        raise InputError(f"nothing satisfies {name}: it matches no text")
+
+    def fault(text: str) -> slice | None:
+        return None if accepts(text) else slice(0, len(text))
+
+    return Constraint(starts=[Context(term)], fault=fault, least=term.least, finite=finite, listed=listed)
+
+
+@lru_cache(maxsize=KEPT)
+def _from_regex(source: str) -> Constraint:
+    pattern = read_pattern(source)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = re.compile(source)
+    except (re.error, OverflowError) as error:
+        raise InputError(f"the pattern {source!r:.200} has an error: {error}") from None
+    term = pattern.whole()
+
+    def accepts(text: str) -> object:
+        # The term goes first, since `re` can take exponential time to turn a text down.
+        return term.matches(text) and (pattern.exact or compiled.fullmatch(text))
+
+    return _from_term(term, accepts, f"the regex {source!r:.200}", finite=True)
+
+
+@lru_cache(maxsize=KEPT)
+def _from_choices(choices: tuple[str, ...]) -> Constraint:
+    return _from_term(either(map(literal, choices)), frozenset(choices).__contains__, "the choices", True, choices)
+
+
+@lru_cache(maxsize=KEPT)
+def _from_schema(text: str, name: str) -> Constraint:
+    try:
+        content = parse_json(text)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}") from None
+    document, shaper = read_document(content), Shaper()
+    judge, root = Judge(document), frozenset([(document.root, True)])
+    styles = Forms(shaper, LONGEST_AT_FIRST, False), Forms(shaper, LONGEST, False), Forms(shaper, LONGEST, True)
+    try:
+        usable = [forms for forms in styles if forms.least(root) < NEVER]
+        if not usable:
+            raise InputError(f"nothing satisfies the schema: {styles[-1].why_never(root)}")
+        starts = [json_start(forms, root) for forms in usable]
+    except RecursionError:
+        raise InputError(f"{name} is too deeply nested") from None
+    members = [
+        value for schema in document.schemas for value in schema.keywords.get("enum", [schema.keywords.get("const")])
+    ]
+    return Constraint(
+        starts=starts,
+        fault=judge.fault,
+        least=usable[0].least(root),
+        finite=not any(form.kind in ("array", "object") for form in usable[0].of(root)),
+        whole=MAX_WHOLE if usable[0].has_few_keys(root, FEW_KEYS) else 0,
+        listed=[member for member in members if isinstance(member, str)],
+        notice=document.notice(),
+    )
+
+
+def _as_json(schema: Any) -> tuple[str, str]:
+    """Its text, and what to call it."""
+    if isinstance(schema, str) and (schema.lstrip("\ufeff \t\r\n")[:1] == "{" or schema.strip() in ("true", "false")):
+        return schema.lstrip("\ufeff"), "the schema"
+    if isinstance(schema, str | os.PathLike):
+        return read_text(Path(schema)), str(schema)
+    try:
+        if isinstance(schema, BaseModel | list | tuple | int | float) and not isinstance(schema, bool):
+            raise TypeError(f"{schema!r:.60} is a value")
+        return json.dumps(schema if isinstance(schema, dict | bool) else schema_of(schema)), "the schema"
+    except (PydanticUserError, AttributeError, TypeError, ValueError, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"json_schema must be a schema as a dict, its JSON, its file, a type or a pydantic model: {cause}"
+        ) from None

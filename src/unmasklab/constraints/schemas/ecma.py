@@ -1,0 +1,124 @@
+"""A schema's patterns are ECMA-262's. Each is respelt with its classes written out, which every engine reads alike."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import regress
+
+from unmasklab.constraints.terms.patterns import every_character, ranges_where, read_pattern
+from unmasklab.constraints.terms.terms import Term
+from unmasklab.core.errors import InputError
+
+_PIECES = r"""
+    (?P<kept> [|)*+?^] | \{[0-9]+,?[0-9]*\} | \( (?: \?<?[=!] | \?[-ims]*: | (?!\?) ) )
+  | \(\?< (?P<group>[^>]+) >
+  | \\k< (?P<again>[^>]+) > | \\ (?P<number>[1-9][0-9]*)
+  | (?P<anchor> \$ | \\[bB] )
+  | \[ (?:\\.|[^\]\\])* \] | \\x[0-9a-fA-F]{2} | \\c[A-Za-z] | \\0[0-7]{0,2}
+  | \\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2} | \\u[0-9a-fA-F]{4}
+"""
+_SCANNERS = {
+    "u": re.compile(_PIECES + r"| \\[pPu]\{[^}]*\} | \\?.", re.VERBOSE | re.DOTALL),
+    "": re.compile(_PIECES + r"| \\?.", re.VERBOSE | re.DOTALL),
+}
+# What other dialects write, and Unicode mode refuses: any escaped punctuation, their anchors and their named groups.
+_ALIEN = re.compile(r"\\(?P<mark>[ -/:-@\[-`{-~])|\\.|\(\?P<", re.DOTALL)
+_WORD = "[0-9A-Z_a-z]"
+_ANCHORS = {
+    "$": "$",
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
+# Beyond Latin-1, `\s` and `.` single out these.
+_SPACES = (0x1680, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000, 0xFEFF)
+
+
+class Search(NamedTuple):
+    #: For the judge.
+    source: str
+    #: The strings that it finds something in; some more, unless it is `exact`.
+    term: Term
+    exact: bool
+
+
+@lru_cache(maxsize=4096)
+def read_ecma(source: str) -> Search:
+    """In Unicode mode, as the spec advises, with Python's spellings translated; or else as a browser reads it."""
+    written, flags = source, "u"
+    if _fault(source, flags):
+        source = _ALIEN.sub(_translated, f"(?i:{source[4:]})" if source.startswith("(?i)") else source)
+    # A browser would take these for plain characters, which nobody means.
+    if _fault(source, flags) and not re.search(r"\\[pP]\{|\[:[a-z]+:\]", source):
+        flags = ""
+    if fault := _fault(source, flags):
+        raise InputError(f"the pattern {written!r:.200} is not ECMA-262: {fault}")
+    pieces = list(_SCANNERS[flags].finditer(source))
+    groups = [piece["group"] for piece in pieces if piece["group"] or piece[0] == "("]
+    plain = "".join(_respell(piece, groups, flags, modes) for piece, modes in _with_modes(pieces))
+    # Python's $ would also match before a last newline.
+    pattern = read_pattern(plain.replace("$", r"\Z"))
+    return Search(plain, pattern.somewhere(), pattern.exact)
+
+
+def _translated(piece: re.Match[str]) -> str:
+    if piece["mark"]:
+        return rf"\x{ord(piece['mark']):02x}"
+    return {r"\A": "^", r"\Z": "$", r"\z": "$", "(?P<": "(?<"}.get(piece[0], piece[0])
+
+
+def _fault(source: str, flags: str) -> str:
+    try:
+        regress.Regex(source, flags)
+    except (regress.RegressError, UnicodeError) as error:
+        return str(error)
+    return ""
+
+
+def _with_modes(pieces: list[re.Match[str]]) -> Iterator[tuple[re.Match[str], set[str]]]:
+    """Each piece with the letters that groups such as `(?i:` have turned on around it."""
+    modes: list[set[str]] = [set()]
+    for piece in pieces:
+        if piece[0].startswith("("):
+            on, _, off = piece[0][2:-1].partition("-") if piece[0].endswith(":") else ("", "", "")
+            modes.append((modes[-1] | set(on)) - set(off))
+        elif piece[0] == ")":
+            modes.pop()
+        yield piece, modes[-1]
+
+
+def _respell(piece: re.Match[str], groups: list[str | None], flags: str, modes: set[str]) -> str:
+    if piece["kept"] or piece["group"]:
+        return piece["kept"] or "("
+    if piece["number"] or piece["again"] in filter(None, groups):
+        return rf"(?:\{piece['number'] or groups.index(piece['again']) + 1})"
+    if piece["anchor"]:
+        return _ANCHORS[piece["anchor"]]
+    if piece[0] == ".":
+        return _class(".", flags + "s" * ("s" in modes))
+    # A negated class must leave out both cases, or ignoring case would bring back what it excludes.
+    folded = "i" in modes and piece[0].startswith(("[^", r"\W"))
+    return _spell(ord(piece[0])) if len(piece[0]) == 1 else _class(piece[0], flags + "i" * folded)
+
+
+@lru_cache(maxsize=4096)
+def _class(atom: str, flags: str) -> str:
+    if "i" in flags or re.search(r"\\[pP]\{", atom):
+        text = every_character()
+        encoded = text.encode()
+        runs = [encoded[run.range()].decode() for run in regress.Regex(f"(?:{atom})+", flags).find_iter(text) or ()]
+        named = [ord(run[end]) for run in runs for end in (0, -1)]
+    else:
+        units = [
+            int(short or long, 16) for short, long in re.findall(r"\\u(?:([0-9a-fA-F]{4})|\{([0-9a-fA-F]+)\})", atom)
+        ]
+        pairs = [0x10000 + (high % 1024 << 10) + low % 1024 for high, low in pairwise(units)]
+        named = [*range(256), *_SPACES, *map(ord, atom), *units, *pairs]
+    ranges = ranges_where(regress.Regex(atom, flags).find, [*named, *(point + 1 for point in named)])
+    return f"[{''.join(f'{_spell(low)}-{_spell(high - 1)}' for low, high in ranges)}]" if ranges else "(?:(?=a)b)"
+
+
+def _spell(point: int) -> str:
+    return chr(point) if point > 127 or chr(point).isalnum() else rf"\x{point:02x}"

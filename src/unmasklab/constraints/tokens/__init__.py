@@ -1,0 +1,1 @@
+"""A constraint over a tokenizer's tokens: its graph, and the search for valid completions."""

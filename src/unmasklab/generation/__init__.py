@@ -1,0 +1,1 @@
+"""Text in, text out: prompts, templates and lengths, on a pretrained model."""

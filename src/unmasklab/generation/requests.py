@@ -1,0 +1,174 @@
+"""What is asked of one prompt, laid out on a canvas with its guards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unmasklab.constraints.constraint import Constraint
+from unmasklab.core.arrays import Bools, Canvases, Ints, RowInts
+from unmasklab.core.errors import InputError
+from unmasklab.core.logits import LogitsPrediction
+from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction
+from unmasklab.decoding.chance import Chance
+from unmasklab.decoding.state import Setup
+from unmasklab.generation.templates import Hole, Template, split_template, with_optional_space
+from unmasklab.guards.constraint_guard import ConstraintGuard
+from unmasklab.guards.constraint_guard import Hole as GuardedSpan
+from unmasklab.guards.token_guard import TokenGuard
+from unmasklab.pretrained import prompts
+from unmasklab.pretrained.chats import Messages
+from unmasklab.pretrained.text import Codec, check_unicode
+
+# An early end's logit. It is finite, so that a constraint can still force an end.
+EARLY_END = -1e4
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: prompts.Prompt
+    holes: list[Hole]
+    constraints: list[Constraint | None]
+    guards: list[TokenGuard | None]
+
+    @classmethod
+    def of(
+        cls,
+        codec: Codec,
+        text: str | Messages,
+        hole: Hole,
+        template: Template | None,
+        *,
+        chat: bool,
+        rendered: bool,
+        gap: str | None,
+    ) -> "Request":
+        """`hole` stands after the text, or in each of its gaps, unless a template follows the text."""
+        chat = chat or not isinstance(text, str)
+        lead = _lead(codec, text, chat, rendered)
+        if gap is not None and (chat or template is not None):
+            raise InputError("gaps are filled in plain text; give --gap, or --chat or a template, not both")
+        if gap is not None:
+            lead, around = "", prompts.split_at_gaps(lead, gap)
+            holes = [hole] * (len(around) - 1)
+        elif template is None:
+            around, holes = ["", ""], [hole]
+        elif hole != Hole(hole.slots):
+            raise InputError("a template's holes have their own constraints; move this one into its hole")
+        else:
+            around, holes = split_template(template)
+        slots = [own.slots or hole.slots or 0 for own in holes]
+        check_unicode("".join(around))
+        laid = prompts.between(codec, lead, around, slots, is_chat=chat or rendered)
+        constraints = [own.constraint() for own in holes]
+        guards = [
+            _guard(codec, own, constraint, size, after_space=span in laid.withheld) if constraint else None
+            for span, (own, constraint, size) in enumerate(zip(holes, constraints, slots, strict=True))
+        ]
+        return cls(laid, holes, constraints, guards)
+
+    def refilled(self, fills: Sequence[list[int]]) -> "Request":
+        return replace(self, prompt=self.prompt.refilled(fills))
+
+    def read(self, row: Ints) -> tuple[str, tuple[str, ...]]:
+        """The text of a full row, and that of each hole. A constrained one is the very bytes that its guard read."""
+        parts = zip(self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
+        written = [guard.text(fill) if guard else text for guard, fill, text in parts]
+        values = tuple(self._value(span, text) for span, text in enumerate(written))
+        return self.prompt.joined(values), values
+
+    def _value(self, span: int, text: str) -> str:
+        """A space that the prompt has already is dropped, unless the constraint asks for one too."""
+        trimmed, constraint = self.prompt.trimmed(span, text), self.constraints[span]
+        is_allowed = trimmed == text or constraint is None or constraint.accepts(trimmed)
+        return self.holes[span].value(trimmed if is_allowed else text)
+
+    def is_valid(self, row: Ints) -> bool:
+        fills = zip(self.guards, self.prompt.fills(row), strict=True)
+        return all(guard.writer.is_valid(np.array(fill)) for guard, fill in fills if guard)
+
+
+def set_up(
+    model: Denoiser, requests: Sequence[Request], decoder: Decoder, chance: Chance, min_new_tokens: int
+) -> tuple[Setup, Canvases]:
+    """The checked parts of a decode of these requests, and its canvas."""
+    canvas, guard = prompts.stack([request.prompt for request in requests]), guard_of(requests, min_new_tokens)
+    if guard:
+        guard.check(model, canvas)
+    text_starts = np.zeros(canvas.shape, bool)
+    for row, request in zip(text_starts, requests, strict=True):
+        row[[span.start for span in request.prompt.columns(len(row))]] = True
+    return Setup(denoiser=model, decoder=decoder, chance=chance, guard=guard, text_starts=text_starts), canvas
+
+
+def guard_of(requests: Sequence[Request], min_new_tokens: int) -> Guard | None:
+    """For the canvas that `prompts.stack` makes of these."""
+    width = max(len(request.prompt.tokens) for request in requests)
+    guarded, early = [], np.zeros((len(requests), width), bool)
+    for row, request in enumerate(requests):
+        spans = request.prompt.columns(width)
+        guarded.append([GuardedSpan(span, own) for span, own in zip(spans, request.guards, strict=True) if own])
+        for span in spans:
+            early[row, span][:min_new_tokens] = True
+    guard = ConstraintGuard(guarded) if any(guarded) else None
+    return NoEarlyEnd(early, requests[0].prompt.codec.end_ids, guard) if min_new_tokens else guard
+
+
+class NoEarlyEnd(Guard):
+    """Bans end tokens in the slots `early`, (sample, slot), before another guard sees the logits."""
+
+    def __init__(self, early: Bools, end_ids: tuple[int, ...], inner: Guard | None) -> None:
+        self.early, self.end_ids, self.inner = early, end_ids, inner
+
+    def check(self, denoiser: Denoiser, canvas: Canvases) -> None:
+        if self.inner:
+            self.inner.check(denoiser, canvas)
+
+    def can_complete(self, denoiser: Denoiser, canvas: Canvases, samples: RowInts) -> Bools:
+        return self.inner.can_complete(denoiser, canvas, samples) if self.inner else np.ones(len(canvas), bool)
+
+    def restrict(self, prediction: Prediction, canvas: Canvases, samples: RowInts) -> Prediction:
+        assert isinstance(prediction, LogitsPrediction), "it guards only pretrained models"
+
+        def banned(part: LogitsPrediction) -> Any:
+            logits, rows = part.logits.clone(), np.flatnonzero(self.early[samples][part.masked]).tolist()
+            for end in self.end_ids:
+                logits[rows, end] = EARLY_END
+            return logits
+
+        late = LogitsPrediction(
+            banned(prediction), prediction.masked, prediction.mask_id, lambda: banned(prediction.at_revealed())
+        )
+        return self.inner.restrict(late, canvas, samples) if self.inner else late
+
+
+def _guard(codec: Codec, hole: Hole, constraint: Constraint, slots: int, after_space: bool) -> TokenGuard:
+    # JSON and labels may start with a space in any case.
+    if after_space and (hole.regex is not None or hole.grammar is not None):
+        constraint = with_optional_space(constraint)
+    guard = TokenGuard(codec.tokenizer, mask_id=codec.mask_id, end_ids=codec.end_ids, json_schema=constraint)
+    guard.check_fits(slots)
+    return guard
+
+
+def _lead(codec: Codec, text: str | Messages, chat: bool, rendered: bool) -> str:
+    """What the model reads first."""
+    if chat and rendered:
+        raise InputError(
+            "a rendered chat is a text that is in the model's template already; "
+            "leave out --rendered (in Python, rendered=), or give that text without --chat"
+        )
+    if isinstance(text, str):
+        check_unicode(text)
+        # A user's turn may quote a chat.
+        is_chat = codec.chat.wrote_all_of(text) if chat else codec.chat.marks_turns_in(text, codec.controls.values())
+        if is_chat and not rendered:
+            raise InputError(
+                f"the prompt that starts {text[:30]!r} is a chat that is already rendered, and its special tokens "
+                f"would be spelt out as text; {'replace --chat by' if chat else 'pass'} --rendered (in Python, "
+                "rendered=True), or give the messages"
+            )
+        if not chat:
+            return text
+    return codec.open_reply(text)

@@ -1,1 +1,0 @@
-"""Languages: their vocabularies, their definitions and the built-in library."""

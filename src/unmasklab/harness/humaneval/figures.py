@@ -1,0 +1,74 @@
+"""The figures of a code benchmark."""
+
+from collections.abc import Sequence
+from itertools import product
+from math import ceil, floor, log2
+from textwrap import shorten
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from unmasklab.figures.panels import COSTS
+from unmasklab.figures.style import LINE_STYLES, add_legend, blank_figure, key, log_cost_axis, look
+from unmasklab.harness.humaneval.scores import TESTS, cost, label
+from unmasklab.runtime.csv_format import Row
+
+MARKERS = "osD^vPX<>p"
+MOST_PAIRS, LABEL_WIDTH = 80, 90
+
+
+def pass_against_nfe(scores: Sequence[Row]) -> Figure:
+    rows = sorted((row for row in scores if row["k"] == 1), key=lambda row: row["nfe"])
+    looks = _looks(scores)
+    figure = blank_figure(len(TESTS), 2.8)
+    axes = figure.subplots(len(TESTS), len(COSTS), sharey=True)
+    # From one power of two to another, so that it has ticks.
+    powers = [log2(max(1, cost(row, name))) for row in rows for name in COSTS]
+    for ax, (tests, name) in zip(axes.flat, product(TESTS, COSTS), strict=True):
+        for spec, sampler in dict.fromkeys((row["decoder"], row["sampler"]) for row in rows):
+            own = [row for row in rows if (row["decoder"], row["sampler"]) == (spec, sampler)]
+            costs = [cost(row, name) for row in own]
+            ax.vlines(costs, *_ends(own, tests), color=looks[spec]["color"], linewidth=0.8, alpha=0.5)
+            ax.plot(costs, [row[tests] for row in own], clip_on=False, **looks[spec], **_sampler_look(sampler))
+        ax.set(title=f"{tests} tests", xlabel=COSTS[name])
+        log_cost_axis(ax)
+        ax.set_xlim(2 ** floor(min(powers)) / 1.1, 2 ** ceil(max(powers)) * 1.1)
+    for ax in axes[:, 0]:
+        ax.set(ylabel="pass@1", ylim=(0, None))
+    samplers = [key(name, marker="o", **_sampler_look(name)) for name in dict.fromkeys(row["sampler"] for row in rows)]
+    add_legend(figure, [key(spec[-LABEL_WIDTH:], **style) for spec, style in looks.items()] + samplers)
+    return figure
+
+
+def paired_differences(pairs: Sequence[Row]) -> Figure:
+    pairs = pairs[:MOST_PAIRS]
+    figure = blank_figure(height=0.2 * len(pairs))
+    axes = figure.subplots(1, len(TESTS), sharex=True, sharey=True)
+    for ax, tests in zip(axes, TESTS, strict=True):
+        colours = ["#888888" if row[f"{tests}_low"] <= 0 <= row[f"{tests}_high"] else "#000000" for row in pairs]
+        ax.axvline(0, color="#555555", linewidth=0.8)
+        ax.hlines(range(len(pairs)), *_ends(pairs, tests), colors=colours)
+        ax.scatter([row[tests] for row in pairs], range(len(pairs)), color=colours, s=14)
+        ax.set(title=f"{tests} tests", xlabel="difference in pass@1")
+    names = [shorten(f"{label(row)} − {label(row, 'other_')} ({row['sampler']})", LABEL_WIDTH) for row in pairs]
+    axes[0].set(yticks=range(len(pairs)), yticklabels=names, ylim=(len(pairs) - 0.5, -0.5))
+    return figure
+
+
+def _looks(scores: Sequence[Row]) -> dict[str, dict[str, Any]]:
+    """A decoder keeps its colour. Its further specs get markers of their own."""
+    looks: dict[str, dict[str, Any]] = {}
+    for spec in dict.fromkeys(row["decoder"] for row in scores):
+        style = look(spec.partition(":")[0])
+        taken = [other["marker"] for other in looks.values() if other["color"] == style["color"]]
+        free = [marker for marker in (style["marker"], *MARKERS) if marker not in taken]
+        looks[spec] = style | {"marker": (free or MARKERS)[0], "markersize": style["markersize"] + 1.5}
+    return looks
+
+
+def _sampler_look(sampler: str) -> dict[str, Any]:
+    return {"linestyle": LINE_STYLES.get(sampler, ":"), "fillstyle": "none" if sampler == "greedy" else "full"}
+
+
+def _ends(rows: Sequence[Row], tests: str) -> tuple[list[float], list[float]]:
+    return [row[f"{tests}_low"] for row in rows], [row[f"{tests}_high"] for row in rows]

@@ -1,0 +1,1 @@
+"""The engine of n-grams and hidden Markov models, on matrix products."""

@@ -1,0 +1,1 @@
+"""Whose fault, on a real model: spans, their costs and their store."""

@@ -1,0 +1,264 @@
+"""Several decoders and budgets on the same spans of a user's texts."""
+
+import sys
+from collections.abc import Hashable, Iterable, Iterator, MutableMapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from unmasklab.bench.objects import Names
+from unmasklab.core.errors import InputError, explain_memory
+from unmasklab.core.limits import MAX_SPLIT_TOKENS
+from unmasklab.core.protocols import Decoder, Denoiser, check_denoiser
+from unmasklab.core.settings import Settings
+from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
+from unmasklab.decoding.forced import LooksAtDraws
+from unmasklab.decoding.loop import decode
+from unmasklab.metrics.chain_rule import token_costs
+from unmasklab.runtime.files import digest
+from unmasklab.runtime.outputs import locked_folder
+from unmasklab.runtime.plugins import explain_errors_in
+from unmasklab.runtime.progress import progress_bar
+from unmasklab.split.memo import Memo
+from unmasklab.split.results import SUMMARY, SUMMARY_FILE, Split
+from unmasklab.split.spans import Span, span_of_canvas, span_of_text
+from unmasklab.split.store import (
+    Conditions,
+    Cost,
+    Entry,
+    Text,
+    key_of,
+    open_store,
+    records_of,
+    resume,
+)
+
+if TYPE_CHECKING:
+    from unmasklab.pretrained.model import PretrainedModel
+
+
+class Sizes(Settings):
+    limit: int | None = Field(ge=1)
+    batch_size: int = Field(ge=1)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A decoder at one step budget."""
+
+    name: str
+    decoder: Decoder
+    source: str | None = None
+    file: Path | None = None
+
+    @property
+    def key(self) -> tuple[str, int | None]:
+        return self.name, self.decoder.steps
+
+
+def split_texts(
+    model: Denoiser,
+    texts: str | Iterable[str] | Iterable[ArrayLike],
+    decoders: str | Decoder | Sequence[str | Decoder] = "confidence",
+    *,
+    span: int | None = None,
+    steps: int | Sequence[int] | None = None,
+    context: int | None = None,
+    refill: bool = False,
+    seed: int = 0,
+    limit: int | None = None,
+    batch_size: int = 8,
+    out_dir: str | Path | None = None,
+) -> Split:
+    """Split a model's error on texts into what revealing tokens together costs, and the rest.
+
+    One span is masked in each text. The decoder chooses slots, and the text's own tokens are revealed there.
+    `parallel_nll` sums their negative log probabilities, `serial_nll` does so with each step's slots revealed one
+    at a time from the left, and `sampling_cost` is the difference. For a decoder whose choice follows from the
+    canvas, `parallel_nll` is the exact likelihood of its output (DUEL, arXiv 2603.01367).
+
+    Parameters
+    ----------
+    model
+        What `load_model` gives, or any other denoiser.
+    texts
+        Strings for a pretrained model. Any denoiser takes whole canvases of token ids.
+    decoders
+        Specs or objects. Those that watch their draws or take tokens back are refused.
+    span
+        How many tokens in a row are masked. Shorter texts are skipped. Canvases may be masked whole, with None.
+    steps
+        The step budgets, for specs that take one; by default a quarter of the span, rounded up.
+    context
+        How many tokens of a string stay on each side of its span; by default all that fit the model.
+    refill
+        Also fill each span greedily, and count the tokens that come out as they stood.
+    seed
+        Places the spans, and seeds the decoders. A text's result does not depend on the other texts.
+    limit
+        Only this many spans, from the first texts that are long enough.
+    batch_size
+        How many canvases of a text may share a pass.
+    out_dir
+        A folder that keeps the results. Another call resumes there, and may add texts and decoders.
+
+    Returns
+    -------
+    Split
+        Its `summary()`, `differences()` and `per_text()` are polars frames.
+    """
+    check_denoiser(model)
+    Sizes(limit=limit, batch_size=batch_size)
+    conditions = Conditions(model=type(model).__name__, span=span, context=context, seed=seed, refill=refill)
+    spans, skipped = _place_spans(model, [texts] if isinstance(texts, str) else texts, conditions, limit)
+    contenders = contenders_of(decoders, steps, max(each.last - each.first for each in spans))
+    if sum(each.last - each.first for each in spans) * len(contenders) > MAX_SPLIT_TOKENS:
+        raise InputError(f"spans times decoders pass the limit of {MAX_SPLIT_TOKENS:,} tokens; set a `limit`")
+    if _is_pretrained(model):
+        weights = model.fingerprint() if out_dir is not None else None
+        conditions = conditions.model_copy(update={"model": model.name, "weights": weights})
+    elif out_dir is not None:
+        raise InputError("only a pretrained model can be recognised again by its weights; leave out_dir out")
+    entries = _run(
+        model, spans, skipped, contenders, conditions, batch_size, None if out_dir is None else Path(out_dir)
+    )
+    return Split.of(conditions, entries, len(skipped))
+
+
+def contenders_of(
+    decoders: str | Decoder | Sequence[str | Decoder], steps: int | Sequence[int] | None, span: int
+) -> list[Contender]:
+    """Each decoder at each budget, once."""
+    budgets = [-(-span // 4)] if steps is None else np.atleast_1d(steps).tolist()
+    found, names = dict[Hashable, Contender](), Names()
+    for given, budget in product([decoders] if isinstance(decoders, str | Decoder) else decoders, budgets):
+        contender = _contender(given, budget, names)
+        if contender.decoder.takes_back:
+            raise LooksAtDraws(f"the decoder {contender.name} takes tokens back, so its cost is not defined")
+        found.setdefault(contender.key, contender)
+    if not found:
+        raise InputError("there is nothing to run; give at least one decoder and one step budget")
+    return list(found.values())
+
+
+def _contender(given: object, steps: int, names: Names) -> Contender:
+    if isinstance(given, Decoder):
+        name = names.decoder(given)
+        return Contender(str(name), given, name.fingerprint)
+    if not isinstance(given, str):
+        raise InputError(f"a decoder must be a spec or a Decoder, not {given!r:.60}")
+    decoder = load_decoder(given, steps)
+    return Contender(standard_spec(given, decoder), decoder, spec_fingerprint(given), decoder_file(given))
+
+
+def measure_span(
+    model: Denoiser,
+    span: Span,
+    contenders: Iterable[Contender],
+    conditions: Conditions,
+    batch_size: int = 8,
+    seen: MutableMapping[bytes, bytes] | None = None,
+) -> Iterator[Cost]:
+    """Each contender's cost on `span`. `seen` keeps a pretrained model's passes for later calls."""
+    denoiser = Memo(model, span.tokens, seen) if _is_pretrained(model) else model
+    canvas, hidden = span.canvas(model.mask_id)[None], (0, slice(span.first, span.last))
+    seed = int(np.random.default_rng([conditions.seed, span.number, 1]).integers(2**63))
+    for contender in contenders:
+        with explain_errors_in(contender.file), explain_memory("lower --batch-size or --context"):
+            costs = token_costs(denoiser, contender.decoder, canvas, span.tokens[None], seed, batch_size)
+            if costs.run.dead_end.any() or not np.isfinite(costs.parallel + costs.serial).all():
+                raise InputError(f"the model gives text {span.number + 1} no probability; take that text out")
+            right = None
+            if conditions.refill:
+                filled = decode(denoiser, contender.decoder, canvas=canvas, sampler="greedy", seed=seed).tokens
+                right = (filled == span.tokens)[hidden].tolist()
+        yield Cost(
+            text=span.number,
+            decoder=contender.name,
+            steps=contender.decoder.steps,
+            source=contender.source,
+            nfe=int(costs.run.nfe[0]),
+            rounds=int(costs.run.rounds[0]),
+            step=costs.run.reveal_step[hidden].tolist(),
+            parallel=costs.parallel[hidden].tolist(),
+            serial=costs.serial[hidden].tolist(),
+            right=right,
+        )
+
+
+def _is_pretrained(model: Denoiser) -> TypeGuard["PretrainedModel"]:
+    # Importing its class would import torch.
+    module = sys.modules.get("unmasklab.pretrained.model")
+    return module is not None and isinstance(model, module.PretrainedModel)
+
+
+def _place_spans(
+    model: Denoiser, texts: Iterable[Any], conditions: Conditions, limit: int | None
+) -> tuple[list[Span], list[int]]:
+    """The spans, and the numbers of the texts that were too short."""
+    spans, skipped, size, seed = [], [], conditions.span, conditions.seed
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            span = span_of_canvas(model, text, number, size, seed)
+        elif not _is_pretrained(model):
+            raise InputError("this denoiser has no tokenizer; give each text as a canvas of token ids")
+        elif size is None:
+            raise InputError("give `span`, the number of tokens to mask in each text")
+        else:
+            span = span_of_text(model, text, number, size, conditions.context, seed)
+        if span is None:
+            skipped.append(number)
+        else:
+            spans.append(span)
+        if len(spans) == limit:
+            break
+    if not spans:
+        raise InputError(
+            f"no text is long enough for a span of {size} tokens; lower it" if skipped else "there is no text"
+        )
+    return spans, skipped
+
+
+def _run(
+    model: Denoiser,
+    spans: list[Span],
+    skipped: list[int],
+    contenders: list[Contender],
+    conditions: Conditions,
+    batch_size: int,
+    folder: Path | None,
+) -> list[Entry]:
+    """Every span's text and costs, in order. Those that `folder` holds are not run again."""
+    texts = [
+        Text(text=span.number, tokens=digest(np.append(span.tokens, span.first).tobytes()), shown=list(span.shown))
+        for span in spans
+    ]
+    done: dict[Hashable, Entry] = {}
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(locked_folder(folder))
+            SUMMARY.check(folder / SUMMARY_FILE)
+            store = open_store(folder)
+            resume(store, conditions, texts, skipped, {each.key: each.source for each in contenders})
+            done |= store.done
+        left = [[each for each in contenders if (span.number, *each.key) not in done] for span in spans]
+        advance = stack.enter_context(progress_bar("spans", len(spans), left.count([])))
+        for span, text, missing in zip(spans, texts, left, strict=True):
+            if missing:
+                # A span is kept whole or not at all, so a refused decoder leaves nothing behind.
+                entries: list[Entry] = [conditions, text, *measure_span(model, span, missing, conditions, batch_size)]
+                done |= {key_of(entry): entry for entry in entries}
+                if folder:
+                    store.add(records_of(entries))
+                advance(1)
+        ordered = [*texts, *(done[span.number, *each.key] for each in contenders for span in spans)]
+        if folder:
+            rows = Split.of(conditions, ordered).summary().to_dicts()
+            SUMMARY.write(folder / SUMMARY_FILE, (row | {"format_version": SUMMARY.version} for row in rows))
+    return ordered

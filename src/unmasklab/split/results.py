@@ -1,0 +1,133 @@
+"""The tables of a split, all on the spans that every decoder has finished."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from unmasklab.core.errors import InputError
+from unmasklab.metrics.intervals import standard_error
+from unmasklab.runtime.csv_format import CsvFormat, Row
+from unmasklab.split.store import SPLIT_FILE, Conditions, Cost, Entry, Text, open_store
+
+NATS = ("parallel_nll", "serial_nll", "sampling_cost")
+REFILL = ("right_tokens", "right_spans")
+SCORES = (*NATS, *REFILL)
+_SCORE_COLUMNS = {column: float for score in SCORES for column in (score, f"{score}_se")}
+SUMMARY_FILE = "split.csv"
+SUMMARY = CsvFormat(
+    name="split",
+    version=1,
+    columns={
+        "decoder": str,
+        "steps": int,
+        "spans": int,
+        "nfe": float,
+        "rounds": float,
+        **_SCORE_COLUMNS,
+        "format_version": int,
+    },
+    never_empty=("decoder", "spans", "nfe", *NATS, "format_version"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """What `split_texts` measured. Costs are in nats a span, and each `_se` is a standard error over spans."""
+
+    conditions: Conditions
+    texts: list[Text]
+    #: For each decoder and step budget, its cost on each of `texts`.
+    costs: dict[tuple[str, int | None], list[Cost]]
+    #: How many texts were shorter than the span.
+    skipped: int = 0
+
+    @classmethod
+    def of(cls, conditions: Conditions, entries: Iterable[Entry], skipped: int = 0) -> Self:
+        texts, by_decoder = [], dict[tuple[str, int | None], dict[int, Cost]]()
+        for entry in entries:
+            if isinstance(entry, Text):
+                texts.append(entry)
+            elif isinstance(entry, Cost):
+                by_decoder.setdefault((entry.decoder, entry.steps), {})[entry.text] = entry
+        shared = [text for text in texts if all(text.text in costs for costs in by_decoder.values())]
+        paired = {key: [costs[text.text] for text in shared] for key, costs in by_decoder.items()}
+        return cls(conditions, shared, paired, skipped)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """The results that are stored in `folder`."""
+        entries = open_store(folder).done
+        conditions = entries.get("conditions")
+        if isinstance(conditions, Conditions) and (split := cls.of(conditions, entries.values())).costs and split.texts:
+            return split
+        raise InputError(f"{folder / SPLIT_FILE} holds no span that every decoder has finished; run `split` again")
+
+    def per_text(self) -> pl.DataFrame:
+        """A row for each decoder, step budget and text. `text` is its place among those given, from 0."""
+        columns = {"decoder": str, "steps": int, "text": int, "nfe": int, "rounds": int} | dict.fromkeys(SCORES, float)
+        rows = (
+            cost.model_dump(include=set(columns)) | _scores(cost) for costs in self.costs.values() for cost in costs
+        )
+        return pl.DataFrame(rows, schema=columns)
+
+    def summary(self) -> pl.DataFrame:
+        """A row for each decoder and step budget: its mean passes, and each score with its standard error."""
+        rows = (
+            {"decoder": decoder, "steps": steps, "spans": len(costs)}
+            | {"nfe": np.mean([cost.nfe for cost in costs]), "rounds": np.mean([cost.rounds for cost in costs])}
+            | dict(_means(_table(costs)))
+            for (decoder, steps), costs in self.costs.items()
+        )
+        return SUMMARY.frame(rows).drop("format_version")
+
+    def differences(self) -> pl.DataFrame:
+        """For each pair of the summary's rows, the later one's scores less the earlier one's, paired text by text."""
+        tables = {key: _table(costs) for key, costs in self.costs.items()}
+        names = {"decoder": str, "steps": int, "other_decoder": str, "other_steps": int}
+        rows = (
+            dict(zip(names, (*key, *other), strict=True)) | dict(_means(tables[key] - tables[other]))
+            for other, key in combinations(tables, 2)
+        )
+        return pl.DataFrame(rows, schema=names | _SCORE_COLUMNS)
+
+    def against_first(self) -> list[Row]:
+        """The differences from the first decoder, at the same step budget where both take one."""
+        first = next(iter(self.costs))[0]
+        return [
+            row
+            for row in self.differences().to_dicts()
+            if row["other_decoder"] == first and len({row["steps"], row["other_steps"]} - {None}) < 2
+        ]
+
+
+def label(decoder: str, steps: int | None) -> str:
+    return decoder if steps is None else f"{decoder}, T = {steps}"
+
+
+def with_error(row: Row, score: str, sign: str = "") -> str:
+    digits, error = 2 if score in NATS else 3, row[f"{score}_se"]
+    return f"{row[score]:{sign}z.{digits}f}" + ("" if error is None else f" ± {error:.{digits}f}")
+
+
+def _scores(cost: Cost) -> dict[str, float | None]:
+    parallel, serial = sum(cost.parallel), sum(cost.serial)
+    refill = (float(np.mean(cost.right)), float(all(cost.right))) if cost.right else (None, None)
+    return dict(zip(SCORES, (parallel, serial, parallel - serial, *refill), strict=True))
+
+
+def _table(costs: list[Cost]) -> np.ndarray:
+    """(text, score), with NaN for what was not measured."""
+    return np.array([list(_scores(cost).values()) for cost in costs], float)
+
+
+def _means(table: np.ndarray) -> Iterator[tuple[str, float | None]]:
+    for score, values in zip(SCORES, table.T, strict=True):
+        measured = not np.isnan(values).any()
+        yield score, float(values.mean()) if measured else None
+        error = standard_error(values) if measured else None
+        yield f"{score}_se", error

@@ -1,0 +1,113 @@
+"""A real Dask scheduler and two workers on loopback, in a folder that has none of the user's files."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from conftest import ROOT
+from support import wait_until
+
+from unmasklab.bench import cluster as clustering
+
+GRID = """\
+- {grammars: [L3, sums.lark], lengths: 8, decoders: [uniform, "outside_in.py:OutsideIn"], steps: [2, 4], samples: 60}
+- grammar: L3
+  length: 8
+  checkpoint: checkpoint.safetensors
+  decoders: [ar, "plan:file=plan.json"]
+  guard: [false, true]
+  samples: 60
+"""
+FATAL = """\
+import os
+import signal
+from pathlib import Path
+
+import unmasklab as ul
+
+
+class Fatal(ul.decoders.Random):
+    def step(self, view):
+        # Only the workers' folder has the fuse, and only one of them can take it.
+        if self.steps == 5 and Path("fuse").exists():
+            os.remove("fuse")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().step(view)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+            command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
+            environment = os.environ | {"TMPDIR": str(folder)}
+            process = stack.enter_context(
+                subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0")
+        workers = [start("worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "0") for _ in range(2)]
+        file = folder / "scheduler.json"
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        with clustering.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, workers, folder
+
+
+@pytest.fixture
+def both_tables(cli, cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(grid):
+        (tmp_path / "grid.yaml").write_text(grid)
+        cli("sweep", "--config", "grid.yaml", "--out-dir", "far", "--scheduler", cluster[0])
+        cli("sweep", "--config", "grid.yaml", "--out-dir", "near", "--workers", 1)
+        return [(tmp_path / folder / "results.csv").read_text() for folder in ("far", "near")]
+
+    return run
+
+
+def test_users_files_travel_and_the_table_equals_the_local_one(both_tables, tmp_path):
+    for file in ("examples/outside_in.py", "tests/samples/plan.json", "tests/samples/checkpoint.safetensors"):
+        shutil.copy(ROOT / file, tmp_path)
+    (tmp_path / "sums.lark").write_text('%import .digits.DIGIT\nstart: DIGIT ("+" DIGIT)*\n')
+    (tmp_path / "digits.lark").write_text("DIGIT: /[0-2]/\n")
+    far, near = both_tables(GRID)
+    assert far == near
+    assert len(far.splitlines()) == 13
+
+
+def test_a_worker_with_another_release_is_refused(cluster, refusal, tmp_path, monkeypatch):
+    monkeypatch.setattr(clustering, "version", lambda _: "99")
+    grid = ROOT / "configs/config_oracle.yaml"
+    assert "install unmasklab 99" in refusal(
+        "sweep", "--config", grid, "--out-dir", tmp_path, "--scheduler", cluster[0]
+    )
+
+
+def test_a_worker_killed_midway_changes_nothing(both_tables, cluster, tmp_path, monkeypatch):
+    _, workers, folder = cluster
+    monkeypatch.setattr(clustering, "WINDOW", 6)
+    (folder / "fuse").touch()
+    (tmp_path / "fatal.py").write_text(FATAL)
+    far, near = both_tables(
+        f"{{grammars: [L3, L4], length: 12, decoder: 'fatal.py:Fatal', steps: {list(range(1, 11))}}}"
+    )
+    assert far == near
+    assert sorted(worker.poll() is None for worker in workers) == [False, True]
+
+
+def test_a_bad_address_is_refused(refusal, tmp_path):
+    grid = ROOT / "configs/config_oracle.yaml"
+    assert "cannot reach" in refusal("sweep", "--config", grid, "--out-dir", tmp_path, "--scheduler", "nothing://here")
