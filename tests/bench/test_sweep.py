@@ -194,7 +194,7 @@ def test_a_table_that_a_spreadsheet_saved_again(table):
         (lambda text: text.replace(",40,3,", ",forty,3,", 1), "line 2: samples is 'forty'"),
         (lambda text: text.replace(",40,3,", ",0,3,", 1), "row 1 below the header: samples is 0"),
         (lambda text: text.replace("gaussian:sigma=2", "gaussian"), "'sigma' is missing"),
-        (lambda text: text.replace(",2\n", ",99\n"), "format version 99"),
+        (lambda text: text.replace(",3\n", ",99\n"), "format version 99"),
     ],
 )
 def test_a_damaged_or_newer_table_is_refused(table, damage, message):

@@ -72,7 +72,7 @@ def test_verdicts_follow_the_table(rows):
 
 def test_another_seed_chooses_sigma(rows):
     def cell(sigma, seed, valid):
-        return rows[0] | {"decoder": f"gaussian:sigma={sigma}", "seed": seed, "valid": valid}
+        return rows[0] | {"decoder": f"gaussian:sigma={sigma}", "seed": seed, "valid": valid, "accuracy": valid / 100}
 
     reported, choosing = [cell(1, 0, 90), cell(2, 0, 80)], [cell(1, 1, 70), cell(2, 1, 75)]
     assert [row["valid"] for row in arrange(reported)[0].curve("gaussian")] == [90]
@@ -106,7 +106,7 @@ def test_a_sweep_that_stops_at_small_budgets_gets_no_verdicts_on_the_study():
         cells = product(LENGTHS.items(), ["uniform", "gaussian:sigma=2"], ["categorical", "greedy"])
         return arrange(
             vars(Cell(grammar=BY_LABEL[label].name, length=length, decoder=spec, steps=steps, sampler=sampler))
-            | {"all_valid": False}
+            | {"all_valid": False, "outdated": None}
             for (label, length), spec, sampler in cells
         )
 

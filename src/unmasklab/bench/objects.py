@@ -8,6 +8,7 @@ from unmasklab.bench.fingerprints import fingerprint
 from unmasklab.core.errors import InputError
 from unmasklab.core.functions import FunctionDenoiser
 from unmasklab.core.protocols import Decoder
+from unmasklab.core.specs import parse_options, spell_spec
 from unmasklab.decoders.plugins import is_decoder_class
 from unmasklab.decoders.specs import BUILT_IN, split_spec, standard_spec
 from unmasklab.languages.automaton import Automaton
@@ -53,7 +54,7 @@ def split_name(decoder: str) -> tuple[str, dict[str, str]]:
     if not decoder.startswith(PREFIX):
         return split_spec(decoder)
     name, _, options = decoder.removeprefix(PREFIX).partition(":")
-    return name, dict(option.partition("=")[::2] for option in options.split(",") if option)
+    return name, parse_options(options)
 
 
 class Names:
@@ -84,12 +85,12 @@ class Names:
         given.pop("steps", None)
         private = None if decoder is kind else decoder.__pydantic_private__
         # Other values would not survive being read from a table. They tell decoders apart by number.
-        options = ",".join(
-            f"{key}={str(value).lower() if isinstance(value, bool) else str(value).removesuffix('.0')}"
+        shown = {
+            key: value
             for key, value in given.items()
             if isinstance(value, int | float) or (isinstance(value, str) and value.isidentifier())
-        )
-        return self._named(kind.__name__, f":{options}" if options else "", decoder, (kind, given, private))
+        }
+        return self._named(kind.__name__, spell_spec("", shown), decoder, (kind, given, private))
 
     def denoiser(self, denoiser: Any) -> Named:
         source = denoiser.function if isinstance(denoiser, FunctionDenoiser) else denoiser

@@ -47,17 +47,21 @@ def plan(
     """
     from unmasklab.bench.cell import Cell, length_of
     from unmasklab.bench.measure import measure_cell
+    from unmasklab.core.specs import spell_spec
     from unmasklab.planning.search import Search, search_plan
 
     search = Search(steps=steps, adaptive=adaptive, seconds=seconds, seed=seed)
     check_writable(out)
     if out.exists():
         raise InputError(f"{out} exists already; choose another name, or delete it")
-    if "," in str(out):
-        raise InputError(f"{out} has a comma, which a decoder spec cannot hold; choose another name")
-    length = length_of(grammar, length)
+    length, decoder = length_of(grammar, length), spell_spec("plan", {"file": out})
     cell = Cell(
-        grammar=grammar, length=length, prior=prior, decoder=f"plan:file={out}", samples=JUDGING_SAMPLES, seed=seed
+        grammar=grammar,
+        length=length,
+        prior=prior,
+        decoder=decoder,
+        samples=JUDGING_SAMPLES,
+        seed=seed,
     )
     oracle, start = cell.oracle(), perf_counter()
     search_plan(oracle, search).save(out)

@@ -74,6 +74,7 @@ def rank(
     """
     from unmasklab.bench.grid import Grid, cells_of
     from unmasklab.bench.sweep import sweep
+    from unmasklab.core.specs import spell_spec
     from unmasklab.figures.panels import SAMPLERS, arrange
 
     if out_dir:
@@ -82,7 +83,7 @@ def rank(
     usual_order, usual_vocab = (2, 200) if unit == "words" else (3, 32)
     order, vocab = usual_order if order is None else order, usual_vocab if vocab is None else vocab
     grid = Grid(
-        grammars=[f"ngram:file={file},order={order},by={unit},vocab={vocab}"],
+        grammars=[spell_spec("ngram", {"file": file, "order": order, "by": unit, "vocab": vocab})],
         lengths=[length],
         prompts=[prompts],
         denoisers=[denoiser],

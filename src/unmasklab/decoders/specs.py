@@ -6,6 +6,7 @@ from typing import Any
 
 from unmasklab.core.errors import InputError, match_name
 from unmasklab.core.protocols import Decoder
+from unmasklab.core.specs import parse_options, spell_spec
 from unmasklab.decoders.adaptive import Autoregressive, Bisect, EntropyBounded, Factor, Threshold
 from unmasklab.decoders.dus import Dus
 from unmasklab.decoders.edit import Edit
@@ -71,16 +72,12 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
     else:
         name, _, listed = spec.partition(":")
         name = match_name("decoder", name, BUILT_IN)
-    options: dict[str, str] = {}
-    for option in filter(str.strip, listed.split(",")):
-        key, equals, value = (part.strip() for part in option.partition("="))
-        if not equals:
-            raise InputError(f"decoder {spec!r}: write the option {option!r} as key=value")
-        if key.lower() == "steps":
-            raise InputError(f"decoder {spec!r}: give the step budget apart from the spec, as `steps`")
-        if key in options:
-            raise InputError(f"decoder {spec!r}: the option {key!r} is given twice; keep one")
-        options[key] = value
+    try:
+        options = parse_options(listed)
+    except InputError as error:
+        raise InputError(f"decoder {spec!r}: {error}") from None
+    if "steps" in map(str.lower, options):
+        raise InputError(f"decoder {spec!r}: give the step budget apart from the spec, as `steps`")
     return name, options
 
 
@@ -89,14 +86,7 @@ def standard_spec(spec: str, decoder: Decoder) -> str:
     name = split_spec(spec)[0]
     keys = sorted(type(decoder).model_fields, key=lambda key: key in Decoder.model_fields)
     given = [key for key in keys if key in decoder.model_fields_set and key != "steps"]
-    options = ",".join(f"{key}={_spell(getattr(decoder, key))}" for key in given)
-    return f"{name}:{options}" if options else name
-
-
-def _spell(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return spell_spec(name, {key: getattr(decoder, key) for key in given})
 
 
 def decoder_file(spec: str) -> Path | None:

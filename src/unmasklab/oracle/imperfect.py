@@ -12,10 +12,10 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_NOISE
 from unmasklab.core.protocols import Denoiser, TablePrediction
 from unmasklab.core.sampling import mix
+from unmasklab.core.specs import Options
 from unmasklab.oracle.engine import Tilt
 from unmasklab.oracle.prediction import OraclePrediction
 from unmasklab.oracle.shortcuts import entropies
-from unmasklab.targets.specs import Options
 from unmasklab.targets.vocabulary import MASK
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError, unknown_name
 from unmasklab.core.limits import MAX_CORPUS_BYTES, MAX_DRAWS_PER_PROMPT
 from unmasklab.core.settings import Draws
+from unmasklab.core.specs import Options
 from unmasklab.runtime.files import digest, read_text
-from unmasklab.targets.specs import Options
 from unmasklab.targets.vocabulary import MASK, is_content
 
 if TYPE_CHECKING:

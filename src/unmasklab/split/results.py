@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from unmasklab.core.errors import InputError
-from unmasklab.metrics.intervals import standard_error
 from unmasklab.runtime.csv_format import CsvFormat, Row
 from unmasklab.split.store import SPLIT_FILE, Conditions, Cost, Entry, Text, open_store
 
@@ -129,5 +128,5 @@ def _means(table: np.ndarray) -> Iterator[tuple[str, float | None]]:
     for score, values in zip(SCORES, table.T, strict=True):
         measured = not np.isnan(values).any()
         yield score, float(values.mean()) if measured else None
-        error = standard_error(values) if measured else None
+        error = float(values.std(ddof=1) / np.sqrt(len(values))) if measured and len(values) > 1 else None
         yield f"{score}_se", error

@@ -18,9 +18,9 @@ from unmasklab.targets.files.pcfg import parse_pcfg
 from unmasklab.targets.files.string_lists import Listing
 from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.ngrams import Fit
-from unmasklab.targets.specs import read_weight
 from unmasklab.targets.vocabulary import Vocabulary
 from unmasklab.targets.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton
+from unmasklab.targets.weights import read_weight
 
 
 def markov_chain(

@@ -12,12 +12,12 @@ from pydantic import Field, model_validator
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CORPUS_BYTES, MAX_ORDER, MAX_SYMBOLS
 from unmasklab.core.settings import one_of
+from unmasklab.core.specs import OfFile, Options
 from unmasklab.runtime.files import BYTE_ORDER_MARK, digest, read_text
 from unmasklab.targets.corpus import SPLITTERS, pieces, stdlib_text
 from unmasklab.targets.files.other_forms import refuse_models
 from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.ngram_fit import fit_ngram
-from unmasklab.targets.specs import OfFile, Options
 from unmasklab.targets.vocabulary import Vocabulary
 
 Unit = Annotated[str, one_of("unit", *SPLITTERS)]

@@ -4,25 +4,22 @@ import re
 from typing import Annotated
 
 from unmasklab.core.errors import InputError
-from unmasklab.core.settings import Settings, one_of
+from unmasklab.core.settings import one_of
+from unmasklab.core.specs import Options
 
 #: Lark's lexers, from the one that splits a text in the most ways.
 LEXERS = ("dynamic_complete", "dynamic", "basic")
 _SPEC = re.compile(r"(.*\.lark)(?::(.*))?", re.IGNORECASE | re.DOTALL)
 
 
-class LarkOptions(Settings):
-    key_kind = "option"
-
+class LarkOptions(Options):
     start: str = "start"
     lexer: Annotated[str, one_of("lexer", *LEXERS)] = LEXERS[0]
     weigh: Annotated[str, one_of("weighing", "strings", "parses")] = "strings"
     alphabet: Annotated[str, one_of("alphabet", "named", "ascii")] = "named"
 
-    def spec(self, file: str, **changes: str) -> str:
-        """One spelling of the file with these options, which leaves out the defaults."""
-        values = self.model_copy(update=changes).model_dump(exclude_defaults=True)
-        return f"{file}:{','.join(f'{key}={value}' for key, value in values.items())}" if values else file
+    def spec(self, name: str, **changes: str) -> str:
+        return Options.spec(self.model_copy(update=changes), name)
 
 
 def is_lark(spec: str) -> bool:
@@ -33,15 +30,7 @@ def is_lark(spec: str) -> bool:
 def split_spec(spec: str) -> tuple[str, LarkOptions]:
     parts = _SPEC.fullmatch(spec)
     file, listed = (parts[1], parts[2] or "") if parts else (spec, "")
-    options: dict[str, str] = {}
     try:
-        for option in filter(str.strip, listed.split(",")):
-            key, equals, value = (part.strip() for part in option.partition("="))
-            if not equals:
-                raise InputError(f"write the option {option!r} as key=value, as in start={option}")
-            if key in options:
-                raise InputError(f"the option {key!r} is given twice; keep one")
-            options[key] = value
-        return file, LarkOptions(**options)
+        return file, LarkOptions.parse(listed)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None

@@ -8,9 +8,9 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from unmasklab.core.limits import MAX_LATIN, MAX_SHUFFLE
+from unmasklab.core.specs import Options
 from unmasklab.languages.automaton import Automaton
 from unmasklab.targets.grammar import Grammar
-from unmasklab.targets.specs import Options
 from unmasklab.targets.vocabulary import Vocabulary
 
 NEWCOMER, ARROW = "*", ">"

@@ -18,7 +18,7 @@ from unmasklab.runtime.files import as_text, read_bytes
 from unmasklab.runtime.records import parse_json
 from unmasklab.targets.builders import hmm, markov_chain, weighted_automaton
 from unmasklab.targets.grammar import Grammar
-from unmasklab.targets.specs import read_weight
+from unmasklab.targets.weights import read_weight
 
 
 def load_arrays(name: str) -> Grammar:

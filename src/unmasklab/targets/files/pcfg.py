@@ -8,9 +8,9 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_PCFG_RULES
 from unmasklab.runtime.files import digest
 from unmasklab.targets.grammar import Grammar
-from unmasklab.targets.specs import read_weight
 from unmasklab.targets.vocabulary import Vocabulary
 from unmasklab.targets.weighted import WeightedContextFree
+from unmasklab.targets.weights import read_weight
 
 _NAME = r"[\w/](?:(?!->)[\w/^<>-])*"
 _PART = re.compile(

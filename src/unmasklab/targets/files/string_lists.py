@@ -9,12 +9,12 @@ import numpy as np
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CORPUS_BYTES, MAX_NODES
 from unmasklab.core.settings import one_of
+from unmasklab.core.specs import OfFile, Options
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.records import parse_lines
 from unmasklab.targets.files.other_forms import refuse_models, refuse_weights_after_tabs
 from unmasklab.targets.files.string_tables import weighted_strings
 from unmasklab.targets.grammar import Grammar
-from unmasklab.targets.specs import OfFile, Options
 from unmasklab.targets.vocabulary import Vocabulary
 from unmasklab.targets.weighted import WeightedAutomaton
 

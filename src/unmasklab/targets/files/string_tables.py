@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unmasklab.core.errors import InputError
 from unmasklab.runtime.records import TITLE_ROWS, parse_table
-from unmasklab.targets.specs import read_weight
+from unmasklab.targets.weights import read_weight
 
 STRING_HEADERS = ("string", "strings", "text", "sentence", "sequence", "word", "name")
 WEIGHT_HEADERS = ("weight", "weights", "count", "frequency", "freq", "probability", "prob", "p")
