@@ -143,13 +143,15 @@ print(entropies(numpy.array([[0.5, 0.5]])).round(3), entropies.stats.cache_path)
     assert run_python(code) == "[0.693] None"
 
 
-def test_cached_kernels_load_without_the_compilers_libraries():
+def test_a_second_process_loads_the_kernels_from_disk():
     oracle_of("L3", 6).sample(1)
     code = """
-import sys, unmasklab as ul
-print(ul.Oracle(ul.load_grammar("L3"), 6).sample(1).shape, "scipy.linalg" in sys.modules)
+import unmasklab as ul
+from unmasklab.oracle.kernels import sample
+ul.Oracle(ul.load_grammar("L3"), 6).sample(1)
+print(bool(sample.stats.cache_hits), bool(sample.stats.cache_misses))
 """
-    assert run_python(code) == "(1, 8) False"
+    assert run_python(code) == "True False"
 
 
 def test_a_seed_fixes_the_draws():
