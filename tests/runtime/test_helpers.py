@@ -22,6 +22,7 @@ WAYS = {
     "in a function": ("helper.py", "def value():\n    from helper import N\n    return N"),
     "through another": ("helper.py", "from middle import N\ndef value(): return N"),
     "by name": ("helper.py", "import importlib\ndef value(): return importlib.import_module('helper').N"),
+    "by path": ("helper.py", "import runpy\ndef value(): return runpy.run_path(__file__[:-9] + 'helper.py')['N']"),
     "from a package": ("package/inner.py", "from package import N\ndef value(): return N"),
     "from a plain folder": ("plain/deep/inner.py", "from plain.deep import inner\ndef value(): return inner.N"),
 }
@@ -51,11 +52,14 @@ def test_an_edit_of_a_helper_is_run_and_changes_the_fingerprint(helper, plugin):
     assert fingerprints[1] != fingerprints[0] == fingerprints[2] == plugin_fingerprint("mine/plugin.py:value")
 
 
-def test_two_plugins_each_get_the_helper_beside_them():
+@pytest.mark.parametrize("way", ["at the top", "in a function"])
+def test_two_plugins_each_get_the_helper_beside_them(way):
     for number in (1, 2):
-        write(f"{number}/plugin.py", WAYS["at the top"][1])
+        write(f"{number}/plugin.py", WAYS[way][1])
         write(f"{number}/helper.py", f"N = {number}")
-    assert [load_named(f"{number}/plugin.py:value", "function", callable)() for number in (1, 2, 1)] == [1, 2, 1]
+    Path("link.py").symlink_to("2/plugin.py")
+    functions = [load_named(f"{file}:value", "function", callable) for file in ("1/plugin.py", "link.py")]
+    assert [function() for function in functions * 2] == [1, 2, 1, 2]
 
 
 def test_a_helper_elsewhere_on_the_path_counts_even_if_the_user_imported_it(monkeypatch, tmp_path):

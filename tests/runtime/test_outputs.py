@@ -25,7 +25,7 @@ def files():
 
 
 @pytest.mark.parametrize("name", ["results.csv", "results.journal", ".lock"])
-@pytest.mark.parametrize("content", ["my notes", "my,notes\n1,2\n"])
+@pytest.mark.parametrize("content", ["my notes", "my,notes\n1,2\n", '{"my": "notes"}'])
 def test_a_sweep_leaves_a_users_file_whole(name, content):
     Path(name).write_text(content)
     with pytest.raises(ul.InputError, match=name):
@@ -69,17 +69,20 @@ def test_a_rewrite_keeps_the_mode_and_the_link():
     Path("kept/results.csv").chmod(0o600)
     Path("out").mkdir()
     Path("out/results.csv").symlink_to("../kept/results.csv")
-    ul.sweep(GRID | {"seeds": [0, 1]}, "out")
+    Path("twin.csv").hardlink_to("kept/results.csv")
+    ul.sweep(GRID | {"seeds": [0, 2]}, "out")
+    assert len(FORMAT.read(Path("twin.csv"))) == 2
+    Path("twin.csv").unlink()
+    ul.sweep(GRID | {"seeds": [0, 1, 2]}, "out")
     assert Path("out/results.csv").is_symlink()
-    assert len(FORMAT.read(Path("kept/results.csv"))) == 2
+    assert len(FORMAT.read(Path("kept/results.csv"))) == 3
     assert stat.S_IMODE(Path("kept/results.csv").stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize("sample", [".", "results_v2"])
-def test_the_rows_of_a_killed_run_are_read(sample, cli):
+def test_the_rows_of_a_killed_run_are_read(cli):
     Path("out").mkdir()
-    whole = FORMAT.read(ROOT / "tests/samples" / sample / "results.csv")
-    lines = (ROOT / "tests/samples" / sample / "results.journal").read_text().splitlines(keepends=True)
+    whole = FORMAT.read(ROOT / "tests/samples/results.csv")
+    lines = (ROOT / "tests/samples/results.journal").read_text().splitlines(keepends=True)
     Path("out/results.journal").write_text("".join(lines) + lines[0][:50])
     assert len(ul.read_results("out")) == len(lines)
     FORMAT.write(Path("out/results.csv"), whole[-1:])

@@ -1,6 +1,7 @@
 """The user's own modules that a plug-in imports: found without running anything, and imported from their text."""
 
 import ast
+import builtins
 import sys
 import sysconfig
 import time
@@ -13,6 +14,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import resolve_name, spec_from_loader
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from unmasklab.core.errors import InputError
 from unmasklab.runtime.files import read_bytes
@@ -57,7 +59,7 @@ def helpers_of(file: Path, source: str) -> dict[str, Helper]:
 
     Installed libraries are left out.
     """
-    folders = [file.parent, *(Path(entry) for entry in sys.path if not is_installed(entry))]
+    folders = [file.parent, file.resolve().parent, *(Path(entry) for entry in sys.path if not is_installed(entry))]
     helpers: dict[str, Helper] = {}
     pending, tried = list(_imported_names(source, package="")), set()
     while pending:
@@ -66,7 +68,7 @@ def helpers_of(file: Path, source: str) -> dict[str, Helper]:
             continue
         tried.add(name)
         helper = _find(name, folders)
-        if helper is None or helper.path.absolute() == file.absolute():
+        if helper is None or helper.path.resolve() == file.resolve():
             continue
         helpers[name] = helper
         is_package = helper.path.name == "__init__.py"
@@ -88,6 +90,16 @@ def make_importable(helpers: Mapping[str, Helper]) -> None:
     if not all(_is_current(name, helper) for name, helper in helpers.items()):
         for name in helpers:
             sys.modules.pop(name, None)
+
+
+def builtins_for(helpers: Mapping[str, Helper]) -> dict[str, Any]:
+    """For a plug-in's globals, so that an import inside its functions never gets another plug-in's helper."""
+
+    def import_own(*arguments: Any, **options: Any) -> Any:
+        make_importable(helpers)
+        return builtins.__import__(*arguments, **options)
+
+    return vars(builtins) | {"__import__": import_own} if helpers else vars(builtins)
 
 
 def _is_current(name: str, helper: Helper) -> bool:
@@ -134,3 +146,6 @@ def _names_in(node: ast.AST) -> Iterator[str]:
             yield from (start + alias.name for alias in names)
         case ast.Call(ast.Attribute(attr="import_module") | ast.Name("import_module"), [ast.Constant(str(name)), *_]):
             yield name
+        case ast.Constant(str(text)) if text.endswith(".py"):
+            # It may be loaded by its path.
+            yield text.removesuffix(".py").lstrip("./").replace("/", ".")

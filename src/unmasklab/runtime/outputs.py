@@ -91,7 +91,13 @@ def _replace(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        if path.exists() and path.stat().st_nlink > 1:
+            # A new file would part it from its other names. The draft stays until the copy is whole.
+            kept = draft.replace(draft.with_suffix(".whole"))
+            shutil.copyfile(kept, path)
+            kept.unlink()
+        else:
+            draft.replace(path)
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -12,7 +12,7 @@ from typing import Any
 
 from unmasklab.core.errors import InputError, unknown_name
 from unmasklab.runtime.files import digest, read_text
-from unmasklab.runtime.helpers import Helper, helpers_of, make_importable
+from unmasklab.runtime.helpers import Helper, builtins_for, helpers_of, make_importable
 
 
 def plugin_file(spec: str) -> Path | None:
@@ -46,7 +46,7 @@ def load_named(spec: str, kind: str, fits: Callable[[Any], bool]) -> Any:
     source = read_text(file)
     helpers = helpers_of(file, source)
     make_importable(helpers)
-    name, values = spec.strip().rpartition(":")[2], vars(_run_file(file, source, tuple(helpers.values())))
+    name, values = spec.strip().rpartition(":")[2], vars(_run_file(file, source, tuple(helpers.items())))
     if name in values:
         if not fits(values[name]):
             raise InputError(f"{spec} is {values[name]!r:.80}, which is no {kind}")
@@ -82,10 +82,10 @@ def described(error: BaseException) -> str:
 
 
 @lru_cache(maxsize=32)
-def _run_file(file: Path, source: str, helpers: tuple[Helper, ...]) -> ModuleType:
+def _run_file(file: Path, source: str, helpers: tuple[tuple[str, Helper], ...]) -> ModuleType:
     # From the text, not by import: a cached .pyc can outlive an edit made within the same second.
     module = ModuleType(f"unmasklab_plugin_{digest(repr((source, helpers)).encode())}")
-    module.__file__ = str(file)
+    vars(module).update(__file__=str(file), __builtins__=builtins_for(dict(helpers)))
     sys.modules[module.__name__] = module
     with explain_errors_in(file):
         exec(compile(source, file, "exec"), vars(module))

@@ -37,18 +37,14 @@ class Store(Generic[Key, Item]):
         self.path, self._parse = path, parse
         self.done: dict[Key, Item] = {}
         self._records: dict[Key, Record] = {}
-        for number, line in enumerate(self._content().split(b"\n")[:-1], start=1):
+        *lines, last = self._content().split(b"\n")
+        if _is_whole(last):
+            # It does not count, but must be ours before a resume may cut it off.
+            self._read(last, len(lines) + 1)
+        for number, line in enumerate(lines, start=1):
             if not line.strip():
                 continue
-            try:
-                record = dict(json.loads(line))
-                key, item = parse(record)
-            except InputError as error:
-                raise InputError(f"{path}, line {number}: {error}") from None
-            except (ValueError, TypeError, KeyError, RecursionError):
-                raise InputError(
-                    f"{path} is damaged at line {number}; delete that line, and its work will run again"
-                ) from None
+            key, item, record = self._read(line, number)
             if self._records.setdefault(key, record) != record:
                 raise InputError(f"{path}, line {number}: an earlier line has another result for this work; delete one")
             self.done[key] = item
@@ -89,8 +85,27 @@ class Store(Generic[Key, Item]):
     def is_cut_short(self) -> bool:
         return self._content()[-1:] not in (b"", b"\n")
 
+    def _read(self, line: bytes, number: int) -> tuple[Key, Item, Record]:
+        try:
+            record = dict(json.loads(line))
+            return *self._parse(record), record
+        except InputError as error:
+            raise InputError(f"{self.path}, line {number}: {error}") from None
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise InputError(
+                f"{self.path} is damaged at line {number}; delete that line, and its work will run again"
+            ) from None
+
     def _content(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _append(path: Path, records: Iterable[Record]) -> None:
