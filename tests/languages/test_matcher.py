@@ -7,8 +7,8 @@ import pytest
 from reference import all_strings
 
 from unmasklab.languages.lark.lexer import Reading, build_lexer
-from unmasklab.languages.regex.counting import Regex
-from unmasklab.languages.regex.pattern import Pattern
+from unmasklab.languages.regex.counting import whole_matches
+from unmasklab.languages.regex.tree import parse_regex
 
 ALPHABET = "ab \n"
 TEXTS = list(all_strings(ALPHABET, 4))
@@ -45,7 +45,7 @@ def accepts(automaton, text):
 
 
 def check_whole(source):
-    automaton = Regex(source).automaton(ALPHABET)
+    automaton = whole_matches(parse_regex(source), ALPHABET)
     for text in TEXTS:
         assert accepts(automaton, text) == bool(re.fullmatch(source, text)), (source, text)
 
@@ -59,7 +59,7 @@ def leads_to(lexer, boundary, terminal, text):
 
 def check_ends(source, may_be_cut):
     """Between any text before and any after, a token ends just where Lark's dynamic lexers end it."""
-    patterns, pattern = {"T": Pattern(source), "ANY": Pattern("(?s:.)")}, re.compile(source)
+    patterns, pattern = {"T": parse_regex(source), "ANY": parse_regex("(?s:.)")}, re.compile(source)
     lexer = build_lexer(patterns, {"T": [Reading("T", may_be_cut)], "ANY": [Reading("ANY")]}, ALPHABET)
     for text in TEXTS:
         for start in range(min(len(text), 2)):

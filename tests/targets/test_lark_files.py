@@ -17,7 +17,7 @@ from test_lark_language import accepts
 
 import unmasklab as ul
 from unmasklab.languages.lark.options import LEXERS
-from unmasklab.targets.lark_loading import released_form
+from unmasklab.targets.released import released_form
 
 COMMENT = 'start: "x=" /[01]/ ";"\n%import common (SH_COMMENT, WS)\n%ignore SH_COMMENT\n%ignore WS'
 NEGATED = r'start: "\"" /[^"]/ "\"" "é"'
@@ -187,31 +187,15 @@ def test_true_ambiguity_can_be_weighed_by_parses(load):
         load('start: start | "a"', "weigh=parses")
 
 
-@pytest.mark.usefixtures("at_root")
-@pytest.mark.parametrize(
-    ("name", "fingerprint"),
-    [("arithmetic", "xc7b47ce61388c8b0"), ("dates", "x534eb5b434c673b0"), ("json", "x5e2bc111d61c11ea")],
-)
-def test_a_language_that_was_right_keeps_its_fingerprint(name, fingerprint):
-    grammar = ul.load_grammar(f"examples/{name}.lark")
-    assert (grammar.fingerprint, "".join(grammar.vocabulary.ids)) == released_form(grammar.name)
-    assert grammar.fingerprint == fingerprint
-
-
-@pytest.mark.parametrize(
-    ("source", "fingerprint", "size"),
-    [(COMMENT, "xcabdee0ce243531c", 99), (NEGATED, "xa93e4cb8690a84d5", 96), ('start: "да"i', "x76c8aeb4ec3e4905", 2)],
-)
-def test_a_corrected_language_knows_its_released_form(load, source, fingerprint, size):
-    grammar = load(source)
-    former, alphabet = released_form("g.lark")
-    assert (former, len(alphabet)) == (fingerprint, size)
-    assert grammar.fingerprint != former
-    assert set(alphabet) <= grammar.vocabulary.ids.keys()
+@pytest.mark.parametrize(("source", "size"), [(COMMENT, 99), (NEGATED, 96), ('start: "да"i', 2)])
+def test_a_corrected_language_knows_its_released_alphabet(load, source, size):
+    grammar, form = load(source), released_form("g.lark")
+    assert (len(form.alphabet), form.was_kept) == (size, False)
+    assert set(form.alphabet) <= grammar.vocabulary.ids.keys()
 
 
 def test_a_corrected_pattern_knows_its_released_alphabet():
-    assert released_form("regex:(?i)да") == (None, "ад")
+    assert released_form("regex:(?i)да").alphabet == "ад"
 
 
 def test_every_process_builds_the_same_grammar(load):

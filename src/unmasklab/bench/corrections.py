@@ -1,15 +1,13 @@
 """Stored rows that can't be trusted. A resume sets them aside and measures their cells again."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from unmasklab.bench.cell import Cell
-from unmasklab.bench.old_rows import has_patterns
 from unmasklab.bench.table import FORMAT, RESULTS_FILE, Row, cell_of, read_results
 from unmasklab.core.errors import InputError
+from unmasklab.languages.lark.options import is_lark
 from unmasklab.runtime.plugins import without_helpers
-from unmasklab.targets.lark_loading import released_form
 
 ASIDE_FILE = "set_aside.csv"
 #: What the column `outdated` may say.
@@ -51,15 +49,25 @@ def retired_cells(folder: Path | None) -> list[Cell]:
 
 
 def _is_retired(row: Row) -> bool:
-    if row["outdated"] != "language" or not has_patterns(row["grammar"]):
+    if row["outdated"] != "language" or not _is_readable(row["grammar"]):
         return False
-    with suppress(InputError):
-        released_form(row["grammar"])
-        try:
-            cell_of(row).oracle()
-        except InputError:
-            return True
+    try:
+        cell_of(row).oracle()
+    except InputError:
+        return True
     return False
+
+
+def _is_readable(grammar: str) -> bool:
+    """A file that is missing or has a syntax error is the user's to mend, and retires no row."""
+    if grammar.startswith("regex:"):
+        return True
+    from unmasklab.languages.lark.file import read_lark
+
+    try:
+        return is_lark(grammar) and bool(read_lark(grammar))
+    except InputError:
+        return False
 
 
 def outdated_notices(rows: Iterable[Row]) -> list[str]:

@@ -17,7 +17,7 @@ from unmasklab.decoders.noise_level import Gamma, noise_level
 from unmasklab.decoders.policy import Candidates, Policy, Singles, feature_count, find_candidates
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
-from unmasklab.targets.lark_loading import is_lark, released_form
+from unmasklab.targets.released import has_patterns, released_form
 from unmasklab.targets.vocabulary import Vocabulary
 
 FORMAT, FORMAT_VERSION = "unmasklab plan", 1
@@ -164,10 +164,10 @@ class Plan(PolicyDecoder):
 def _released_ids(denoiser: Denoiser) -> list[int]:
     """Today's id for each id that release 0.1.0 gave the denoiser's grammar. Empty if no alphabet was corrected."""
     grammar = getattr(getattr(denoiser, "oracle", denoiser), "grammar", None)
-    if grammar is None or not (is_lark(grammar.name) or grammar.name.lower().startswith("regex:")):
+    if grammar is None or not has_patterns(grammar.name):
         return []
     try:
-        released = Vocabulary.of(released_form(grammar.name)[1])
+        released = Vocabulary.of(released_form(grammar.name).alphabet)
     except InputError:
         return []
     today = {token: grammar.vocabulary.ids[symbol] for symbol, token in released.ids.items()}

@@ -1,10 +1,24 @@
-"""Two walks that automata and grammars share."""
+"""The walks that automata and grammars share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
+
+
+class Numbering(Generic[Node]):
+    """Numbers nodes in the order in which they come."""
+
+    def __init__(self, *first: Node) -> None:
+        self.values = list(first)
+        self._numbers = {node: number for number, node in enumerate(first)}
+
+    def __call__(self, node: Node) -> int:
+        number = self._numbers.setdefault(node, len(self.values))
+        if number == len(self.values):
+            self.values.append(node)
+        return number
 
 
 def reached(starts: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) -> dict[Node, None]:
@@ -31,6 +45,7 @@ def representatives(
 ) -> dict[Node, Node]:
     """For each node, the first that no chain of descriptions tells apart from it: Moore's minimisation.
 
+    All nodes start in one block, and a block is split wherever its nodes' descriptions differ, until none do.
     `describe` sees a node's children only through the numbers of their blocks.
     """
     parents, block = reversed_edges(children), dict.fromkeys(children, 0)

@@ -22,13 +22,13 @@ from unmasklab.networks import devices
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.holdout import Lessons
 from unmasklab.networks.shape import Shape
-from unmasklab.networks.stored_grammar import fingerprint_without_helpers
+from unmasklab.networks.stored_grammar import released_fingerprints
 from unmasklab.networks.transformer import Transformer
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import read_bytes
 from unmasklab.runtime.outputs import FileKind
 from unmasklab.targets.grammar import Grammar
-from unmasklab.targets.lark_loading import is_lark, released_form
+from unmasklab.targets.released import has_patterns, released_form
 from unmasklab.targets.vocabulary import MASK, SPECIAL_NAMES, Vocabulary
 
 FORMAT_VERSION = 2
@@ -68,6 +68,23 @@ class Header(Settings):
             return None
 
 
+def upgrade(header: Header, grammar: Grammar) -> Header:
+    """With today's fingerprint and with the ids that training used, if an earlier release trained it on `grammar`.
+
+    This waits for the user's grammar: the one that the header names may have moved, or be a stranger's program.
+    """
+    trained_on, todays = header.fingerprint or header.grammar, {"fingerprint": grammar.fingerprint}
+    if header.symbols is None and has_patterns(grammar.name):
+        # Release 0.1.0 read some patterns otherwise, and did not store its ids.
+        with suppress(InputError):
+            then = released_form(grammar.name)
+            if trained_on == (then.fingerprint or grammar.name):
+                return header.model_copy(update=todays | {"symbols": Vocabulary.of(then.alphabet).ids})
+    if header.fingerprint != grammar.fingerprint and trained_on in released_fingerprints(grammar):
+        return header.model_copy(update=todays)
+    return header
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
@@ -101,14 +118,9 @@ class Checkpoint:
         return replace(self, header=header, tensors=self.tensors | moved, unseen=tuple({*now.values()} - {*sources}))
 
     def _ids_under(self, grammar: Grammar) -> dict[str, int]:
-        """The ids that training used. Release 0.1.0 read some patterns otherwise, and did not store them."""
-        header, trained_on = self.header, self.header.fingerprint or self.header.grammar
-        if header.symbols is None and (is_lark(grammar.name) or grammar.name.startswith("regex:")):
-            with suppress(InputError):
-                fingerprint, alphabet = released_form(grammar.name)
-                if trained_on == (fingerprint or grammar.name):
-                    return Vocabulary.of(alphabet).ids
-        if trained_on != (grammar.fingerprint or grammar.name) and trained_on != fingerprint_without_helpers(grammar):
+        """The ids that training used."""
+        header = upgrade(self.header, grammar)
+        if (header.fingerprint or header.grammar) != (grammar.fingerprint or grammar.name):
             other = "the rules or text that it has now" if header.grammar == grammar.name else grammar.name
             raise InputError(f"the checkpoint {self.path} was trained on the grammar {header.grammar}, not on {other}")
         return header.symbols or grammar.vocabulary.ids

@@ -3,10 +3,12 @@
 from contextlib import suppress
 
 from unmasklab.core.errors import InputError
+from unmasklab.languages.lark.options import is_lark
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.plugins import load_named, plugin_file
 from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.loading import WITH_OPTIONS, load_grammar
+from unmasklab.targets.released import released_form
 
 
 def is_python(name: str) -> bool:
@@ -22,11 +24,19 @@ def standard_name(name: str) -> str:
     return name.strip()
 
 
-def fingerprint_without_helpers(grammar: Grammar) -> str | None:
-    """What releases up to 0.2.0 stored for a Python grammar. `grammar` is the user's, so its file has run already."""
-    if is_python(grammar.name) and (file := plugin_file(grammar.name)):
-        with suppress(InputError):
+def released_fingerprints(grammar: Grammar) -> list[str]:
+    """What release 0.2.0 may have stored for this very grammar, where today's fingerprint is another."""
+    with suppress(InputError):
+        if is_python(grammar.name) and (file := plugin_file(grammar.name)):
+            # It left out helper modules. `grammar` is the user's, so its file has run already.
             defined = load_grammar(load_named(grammar.name, "grammar", lambda _: True))
-            parts = grammar.name.rpartition(":")[2], digest(read_text(file).encode()), defined.fingerprint
-            return digest(repr(parts).encode())
-    return None
+            own = grammar.name.rpartition(":")[2], digest(read_text(file).encode())
+            return [digest(repr((*own, inner)).encode()) for inner in (defined.fingerprint, *_kept(defined))]
+    return _kept(grammar)
+
+
+def _kept(grammar: Grammar) -> list[str]:
+    with suppress(InputError):
+        if is_lark(grammar.name) and (form := released_form(grammar.name)).was_kept and form.fingerprint:
+            return [form.fingerprint]
+    return []

@@ -10,6 +10,7 @@ from pathlib import Path
 from unmasklab.core.errors import InputError, match_name
 from unmasklab.core.limits import MAX_CORPUS_BYTES
 from unmasklab.languages.automaton import Automaton
+from unmasklab.languages.lark.options import is_lark
 from unmasklab.languages.regex.counting import regex_automaton
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.plugins import load_named, plugin_file, plugin_fingerprint
@@ -20,7 +21,6 @@ from unmasklab.targets.files.other_forms import ARPA, OPENFST, refuse_doubtful_l
 from unmasklab.targets.files.pcfg import parse_pcfg
 from unmasklab.targets.files.string_lists import TABLE_SUFFIXES, StringsFile
 from unmasklab.targets.grammar import Grammar
-from unmasklab.targets.lark_loading import is_lark, load_lark
 from unmasklab.targets.ngrams import NGramFile, Stdlib
 from unmasklab.targets.vocabulary import Vocabulary
 
@@ -67,6 +67,9 @@ def load_grammar(source: str | os.PathLike[str] | Automaton | Grammar) -> Gramma
     if kind == "regex" and ":" in name:
         return _from_regex(listed)
     if is_lark(name) and kind not in ("ngram", "strings"):
+        # Lark itself is imported only when it is needed.
+        from unmasklab.targets.lark_target import load_lark
+
         return load_lark(name)
     if kind in WITH_OPTIONS:
         with _naming(name):

@@ -1,7 +1,7 @@
 """Token ids, and canvases as text."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -13,7 +13,8 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools, Ints
 from unmasklab.core.errors import InputError
-from unmasklab.core.limits import MAX_ALPHABET, MAX_SYMBOLS
+from unmasklab.core.limits import MAX_SYMBOLS
+from unmasklab.languages.alphabets import check_alphabet, check_no_surrogate
 
 EOS, SOS, PAD, MASK = 2, 3, 4, 5
 SPECIAL_NAMES = {EOS: "EOS", SOS: "SOS", PAD: "PAD", MASK: "MASK"}
@@ -21,17 +22,6 @@ SPECIAL_MARKS = {MASK: "·", EOS: "¶", PAD: "░"}
 _SPECIAL_WORDS = {f"<{name}>": token for token, name in SPECIAL_NAMES.items()}
 _MASK_WORD = "<MASK>"
 WIDEST_MARK = 8
-
-
-def check_alphabet(characters: Collection[str]) -> None:
-    if len(characters) > MAX_ALPHABET:
-        raise InputError(f"the alphabet passes the limit of {MAX_ALPHABET:,} characters; narrow its ranges")
-    _check_text("".join(characters))
-
-
-def _check_text(text: str) -> None:
-    if re.search("[\ud800-\udfff]", text):
-        raise InputError("the alphabet has a surrogate code point, which is no character; is the text UTF-8?")
 
 
 def is_content(tokens: Ints) -> Bools:
@@ -64,7 +54,7 @@ class Vocabulary:
         """Ids 0, 1, 6, 7, … in the given order. The symbols are words if any is longer than a character."""
         if len(symbols) > MAX_SYMBOLS:
             raise InputError(f"the target has {len(symbols):,} symbols, which passes the limit of {MAX_SYMBOLS:,}")
-        _check_text("".join(symbols))
+        check_no_surrogate("".join(symbols))
         words = words or any(len(symbol) > 1 for symbol in symbols)
         ids: dict[str, int] = {}
         for symbol, token in zip(symbols, chain((0, 1), count(MASK + 1)), strict=False):
@@ -200,7 +190,9 @@ class Vocabulary:
             elif not word.strip("_"):
                 yield from [("_", MASK)] * len(word)
             else:
-                near = get_close_matches(word[:100], self.ids, cutoff=0) + ["<unk>"] * ("<unk>" in self.ids)
+                near = get_close_matches(word[:100], self.ids, cutoff=0)
+                if "<unk>" in self.ids:
+                    near.append("<unk>")
                 raise InputError(
                     f"the canvas has the unknown word {word!r} at word {number}; write words of the target, such as "
                     f"{', '.join(map(repr, dict.fromkeys(near)))}, and <MASK>, <EOS> or <PAD>, with spaces between"

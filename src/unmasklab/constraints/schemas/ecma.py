@@ -1,4 +1,8 @@
-"""A schema's patterns are ECMA-262's. Each is respelt with its classes written out, which every engine reads alike."""
+"""A schema's patterns are ECMA-262's. Each is respelt with its classes written out, which every engine reads alike.
+
+So `\\d+` becomes `[0-9]+`. An ECMA engine says which characters a class holds, and the respelt pattern is then parsed
+like any other.
+"""
 
 import re
 from collections.abc import Iterator
@@ -36,7 +40,7 @@ _ANCHORS = {
 _SPACES = (0x1680, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000, 0xFEFF)
 
 
-class Search(NamedTuple):
+class EcmaPattern(NamedTuple):
     #: For the judge.
     source: str
     #: The strings that it finds something in; some more, unless it is `exact`.
@@ -45,7 +49,7 @@ class Search(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def read_ecma(source: str) -> Search:
+def read_ecma(source: str) -> EcmaPattern:
     """In Unicode mode, as the spec advises, with Python's spellings translated; or else as a browser reads it."""
     written, flags = source, "u"
     if _fault(source, flags):
@@ -60,7 +64,7 @@ def read_ecma(source: str) -> Search:
     plain = "".join(_respell(piece, groups, flags, modes) for piece, modes in _with_modes(pieces))
     # Python's $ would also match before a last newline.
     pattern = read_pattern(plain.replace("$", r"\Z"))
-    return Search(plain, pattern.somewhere(), pattern.exact)
+    return EcmaPattern(plain, pattern.somewhere(), pattern.exact)
 
 
 def _translated(piece: re.Match[str]) -> str:
@@ -97,27 +101,35 @@ def _respell(piece: re.Match[str], groups: list[str | None], flags: str, modes: 
     if piece["anchor"]:
         return _ANCHORS[piece["anchor"]]
     if piece[0] == ".":
-        return _class(".", flags + "s" * ("s" in modes))
+        return _class(".", flags + "s" if "s" in modes else flags)
+    if len(piece[0]) == 1:
+        return _spell(ord(piece[0]))
     # A negated class must leave out both cases, or ignoring case would bring back what it excludes.
     folded = "i" in modes and piece[0].startswith(("[^", r"\W"))
-    return _spell(ord(piece[0])) if len(piece[0]) == 1 else _class(piece[0], flags + "i" * folded)
+    return _class(piece[0], flags + "i" if folded else flags)
 
 
 @lru_cache(maxsize=4096)
 def _class(atom: str, flags: str) -> str:
-    if "i" in flags or re.search(r"\\[pP]\{", atom):
-        text = every_character()
-        encoded = text.encode()
-        runs = [encoded[run.range()].decode() for run in regress.Regex(f"(?:{atom})+", flags).find_iter(text) or ()]
-        named = [ord(run[end]) for run in runs for end in (0, -1)]
-    else:
-        units = [
-            int(short or long, 16) for short, long in re.findall(r"\\u(?:([0-9a-fA-F]{4})|\{([0-9a-fA-F]+)\})", atom)
-        ]
-        pairs = [0x10000 + (high % 1024 << 10) + low % 1024 for high, low in pairwise(units)]
-        named = [*range(256), *_SPACES, *map(ord, atom), *units, *pairs]
+    named = _run_ends(atom, flags) if "i" in flags or re.search(r"\\[pP]\{", atom) else _named_points(atom)
     ranges = ranges_where(regress.Regex(atom, flags).find, [*named, *(point + 1 for point in named)])
     return f"[{''.join(f'{_spell(low)}-{_spell(high - 1)}' for low, high in ranges)}]" if ranges else "(?:(?=a)b)"
+
+
+def _run_ends(atom: str, flags: str) -> list[int]:
+    """The first and last code point of each run that the class holds, by a search through all of Unicode."""
+    text = every_character()
+    encoded = text.encode()
+    runs = [encoded[run.range()].decode() for run in regress.Regex(f"(?:{atom})+", flags).find_iter(text) or ()]
+    return [ord(run[end]) for run in runs for end in (0, -1)]
+
+
+def _named_points(atom: str) -> list[int]:
+    """Every code point at which a class without properties or case folding may begin or end."""
+    escapes = re.findall(r"\\u(?:([0-9a-fA-F]{4})|\{([0-9a-fA-F]+)\})", atom)
+    units = [int(short or long, 16) for short, long in escapes]
+    surrogate_pairs = [0x10000 + (high % 1024 << 10) + low % 1024 for high, low in pairwise(units)]
+    return [*range(256), *_SPACES, *map(ord, atom), *units, *surrogate_pairs]
 
 
 def _spell(point: int) -> str:

@@ -1,21 +1,29 @@
-"""A context-free grammar as a term. Its states are Earley's columns, with equal ones merged."""
+"""A context-free grammar as a term. Its states are Earley's columns, with equal ones merged.
+
+Take `start: "(" start ")" | "x"`. The first column waits for `(` or `x`. A `(` leads to a column with the one item
+(start, `start ")"`, the first column). An `x` there finishes the inner `start`, which leaves the item (start, `")"`,
+the first column): an item's origin is the stack.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from unmasklab.constraints.terms.patterns import Pattern
+from unmasklab.constraints.terms.patterns import PatternTerms
 from unmasklab.constraints.terms.terms import EMPTY, NEVER, NOTHING, Moves, Term, either
 
-Symbols = tuple[str, ...]
+SymbolNames = tuple[str, ...]
 #: A rule's head, the symbols that it has yet to read, and the column in which it began (None for this one).
-Item = tuple[str, Symbols, "_Column | None"]
+EarleyItem = tuple[str, SymbolNames, "_Column | None"]
 # The head of the rule that holds the whole text, which no grammar can name.
 WHOLE = ""
 
 
 def grammar_term(
-    start: str, rules: Mapping[str, Sequence[Symbols]], terminals: Mapping[str, Pattern], ignored: Sequence[str]
+    start: str,
+    rules: Mapping[str, Sequence[SymbolNames]],
+    terminals: Mapping[str, PatternTerms],
+    ignored: Sequence[str],
 ) -> Term:
     """Each terminal stands for all that its pattern matches, and the `ignored` ones may stand anywhere."""
     grammar = _Grammar(rules, terminals, ignored)
@@ -24,38 +32,39 @@ def grammar_term(
 
 class _Grammar:
     def __init__(
-        self, rules: Mapping[str, Sequence[Symbols]], terminals: Mapping[str, Pattern], ignored: Sequence[str]
+        self, rules: Mapping[str, Sequence[SymbolNames]], terminals: Mapping[str, PatternTerms], ignored: Sequence[str]
     ) -> None:
         self.terminals, self.ignored = terminals, ignored
         self.widths = defaultdict(lambda: NEVER, {name: pattern.part.width for name, pattern in terminals.items()})
+        # The fewest bytes of each symbol, lowered until no rule gives fewer.
         while shorter := {
             head: width for head, bodies in rules.items() if (width := min(map(self.width, bodies))) < self.widths[head]
         }:
             self.widths.update(shorter)
         self.rules = {head: [body for body in bodies if self.width(body) < NEVER] for head, bodies in rules.items()}
 
-    def width(self, symbols: Symbols) -> int:
+    def width(self, symbols: SymbolNames) -> int:
         return sum(self.widths[symbol] for symbol in symbols)
 
 
 class _Column(Term):
     """`begun` are the items that began earlier. Finished ones are dropped, so that a list's rounds share a column."""
 
-    def __init__(self, grammar: _Grammar, begun: frozenset[Item]) -> None:
+    def __init__(self, grammar: _Grammar, begun: frozenset[EarleyItem]) -> None:
         self.grammar, self.begun = grammar, begun
         self.accepts = any(head == WHOLE and grammar.width(rest) == 0 for head, rest, _ in begun)
         self.least = min(grammar.width(rest) + (origin.owed[head] if origin else 0) for head, rest, origin in begun)
 
     @cached_property
-    def waiting(self) -> dict[str, list[Item]]:
+    def waiting(self) -> dict[str, list[EarleyItem]]:
         """For each symbol that may come next, the items as they are once it is read."""
-        waiting: dict[str, list[Item]] = {}
+        waiting: dict[str, list[EarleyItem]] = {}
         items, seen = list(self.begun), set(self.begun)
         for head, rest, origin in items:
             if not rest:
                 continue
             waiting.setdefault(rest[0], []).append((head, rest[1:], origin or (None if head == WHOLE else self)))
-            fresh: set[Item] = {(rest[0], body, None) for body in self.grammar.rules.get(rest[0], ())}
+            fresh: set[EarleyItem] = {(rest[0], body, None) for body in self.grammar.rules.get(rest[0], ())}
             if self.grammar.widths[rest[0]] == 0:
                 fresh.add((head, rest[1:], origin))
             items += fresh - seen
@@ -67,8 +76,10 @@ class _Column(Term):
         """For each symbol that begins here, the fewest bytes that must follow it."""
         owed = dict.fromkeys(self.waiting, NEVER)
 
-        def after(head: str, rest: Symbols, origin: "_Column | None") -> int:
-            return self.grammar.width(rest) + (owed[head] if origin is self else origin.owed[head] if origin else 0)
+        def after(head: str, rest: SymbolNames, origin: "_Column | None") -> int:
+            if origin is None:
+                return self.grammar.width(rest)
+            return self.grammar.width(rest) + (owed if origin is self else origin.owed)[head]
 
         while shorter := {
             symbol: least
@@ -84,6 +95,7 @@ class _Column(Term):
         return either(onward + [terminals[name].whole(self) for name in self.grammar.ignored]).moves
 
     def _after(self, terminal: str) -> Term:
+        """The next column. Each item that may end with the terminal wakes those that waited for its head."""
         items = list(self.waiting[terminal])
         seen = set(items)
         for head, rest, origin in items:

@@ -1,12 +1,15 @@
-"""Regular expressions as terms. Python's own parser reads them, and its own matcher decides each class."""
+"""A regular expression's tree as terms.
+
+A term holds all that is left to read, so a pattern is built from its end: `a(?=b)` before the term T reads `a` and goes
+on to the texts of T that begin with `b`. What a term cannot hold, such as a look-behind, is *loosened*: the term then
+has too many texts, and a judge sorts them out.
+"""
 
 import re
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from itertools import pairwise
-from re import _compiler, _parser  # type: ignore[attr-defined]
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +31,20 @@ from unmasklab.constraints.terms.terms import (
     one_of,
     without,
 )
-from unmasklab.core.errors import InputError
+from unmasklab.languages.regex.tree import (
+    Alternation,
+    Anchor,
+    Atom,
+    BackReference,
+    Concatenation,
+    LookAround,
+    Narrowed,
+    ParsedRegex,
+    RegexNode,
+    Repetition,
+    compiled,
+    parse_regex,
+)
 
 
 class Part(metaclass=Interned):
@@ -72,7 +88,7 @@ class _Branches(Part):
         return either(_before(part, moved, stayed, at_start) for part in self.parts)
 
 
-class _Repeat(Part):
+class _Rounds(Part):
     """A body that may be empty has `least` 0."""
 
     def __init__(self, body: Part, least: int, most: float) -> None:
@@ -82,14 +98,14 @@ class _Repeat(Part):
     def before(self, moved: Term, stayed: Term, at_start: bool) -> Term:
         again = moved
         if self.most > 1 and moved is not NOTHING:
-            again = _Later(_Repeat(self.body, max(self.least - 1, 0), self.most - 1), moved)
+            again = _Later(_Rounds(self.body, max(self.least - 1, 0), self.most - 1), moved)
         return either([_before(self.body, again, NOTHING, at_start), NOTHING if self.least else stayed])
 
 
 class _Later(Term):
     """The further rounds of a repeat, written out only when they are reached."""
 
-    def __init__(self, repeat: _Repeat, then: Term) -> None:
+    def __init__(self, repeat: _Rounds, then: Term) -> None:
         self.repeat, self.then = repeat, then
         self.accepts, self.least = then.accepts and not repeat.least, repeat.width + then.least
 
@@ -130,7 +146,7 @@ def _before(part: Part, moved: Term, stayed: Term, at_start: bool) -> Term:
     return part.before(moved, stayed, at_start)
 
 
-class Pattern(NamedTuple):
+class PatternTerms(NamedTuple):
     part: Part
     #: If not, the terms hold too much: a look-behind, a word boundary or a back-reference was left to a judge.
     exact: bool
@@ -146,99 +162,90 @@ class Pattern(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def read_pattern(source: str) -> Pattern:
-    reader = _Reader()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            parsed = _parser.parse(source)
-        return Pattern(reader.sequence(parsed, parsed.state.flags), not reader.loosened)
-    except (re.error, ValueError) as error:
-        raise InputError(f"the pattern {source!r:.200} has an error: {error}") from None
-    except (OverflowError, RecursionError):
-        raise InputError(f"the pattern {source!r:.80} is too large or too deeply nested") from None
+def read_pattern(source: str) -> PatternTerms:
+    return pattern_terms(parse_regex(source))
 
 
-class _Reader:
+def pattern_terms(regex: ParsedRegex) -> PatternTerms:
+    builder = _PartBuilder()
+    with regex.named_in_errors():
+        return PatternTerms(builder.part(regex.root), exact=not builder.loosened)
+
+
+class _PartBuilder:
     def __init__(self) -> None:
+        #: How many nodes have been loosened so far.
         self.loosened = 0
-        self.groups: dict[int, Part] = {}
+        #: By identity. Groups that refer to each other in a chain would otherwise double the work at each link.
+        self._referred: dict[int, Part] = {}
 
-    def sequence(self, items: Any, flags: int) -> Part:
-        return _Sequence(tuple(self.item(code, value, flags) for code, value in items))
-
-    def item(self, code: Any, value: Any, flags: int) -> Part:
-        match code.name:
-            case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN":
-                return _Class(_characters(code, tuple(value) if code.name == "IN" else value, flags))
-            case "FAILURE":
-                return _Class(())
-            case "BRANCH":
-                return _Branches(tuple(self.sequence(items, flags) for items in value[1]))
-            case "SUBPATTERN":
-                number, added, removed, items = value
-                self.groups[number] = self.sequence(items, _compiler._combine_flags(flags, added, removed))
-                return self.groups[number]
-            case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
-                self.loosened += code.name == "POSSESSIVE_REPEAT"
-                return self.repeat(value[0], value[1], self.sequence(value[2], flags))
-            case "AT":
-                return self.anchor(value.name, flags)
-            case "ASSERT" | "ASSERT_NOT" if value[0] > 0:
-                before, body = self.loosened, self.sequence(value[1], flags)
-                return _Ahead(body, code.name == "ASSERT") if self.loosened == before else Part()
+    def part(self, node: RegexNode) -> Part:
+        match node:
+            case Atom():
+                return _Class(_characters(node))
+            case Concatenation(parts):
+                return _Sequence(tuple(map(self.part, parts)))
+            case Alternation(options):
+                return _Branches(tuple(map(self.part, options))) if options else _Class(())
+            case Repetition():
+                return self._repeat(node)
+            case LookAround(body, ahead=True):
+                # A loosened body could rule out too much, so then the whole look-ahead is left to the judge.
+                before, looked_for = self.loosened, self.part(body)
+                return _Ahead(looked_for, node.wanted) if self.loosened == before else Part()
+            case Anchor.TEXT_START:
+                return _Start()
+            case Anchor.TEXT_END:
+                return _End(EMPTY)
+            case Anchor.LAST_LINE_END:
+                return _End(either([EMPTY, literal("\n")]))
+            case Anchor.LINE_END:
+                return _End(either([EMPTY, literal("\n", ANYTHING)]))
         self.loosened += 1
-        match code.name:
-            case "ATOMIC_GROUP":
-                return self.sequence(value, flags)
-            case "GROUPREF":
-                # A group within a look-behind was never read.
-                group = self.groups.get(value)
-                return _Repeat(_Class(UNICODE), 0, np.inf) if group is None or group.asserts else group
-            case "GROUPREF_EXISTS":
-                return _Branches(tuple(self.sequence(items or (), flags) for items in value[1:]))
+        return self._wider(node)
+
+    def _wider(self, node: RegexNode) -> Part:
+        match node:
+            case Narrowed(wider=wider):
+                return self.part(wider)
+            case BackReference(group):
+                # What the group asserted of its own surroundings need not hold where its text stands again.
+                again = self._referred[id(group)] = self._referred.get(id(group)) or self.part(group)
+                return _Rounds(_Class(UNICODE), 0, np.inf) if again.asserts else again
         return Part()
 
-    def repeat(self, least: int, most: int, body: Part) -> Part:
+    def _repeat(self, repeat: Repetition) -> Part:
+        body, least = self.part(repeat.body), repeat.least
         if body.width == 0:
-            self.loosened += least > 0 and body.asserts
+            if least > 0 and body.asserts:
+                self.loosened += 1
             least = 0
-        return _Repeat(body, least, np.inf if most == _parser.MAXREPEAT else most) if most else Part()
-
-    def anchor(self, name: str, flags: int) -> Part:
-        if name == "AT_BEGINNING_STRING" or (name == "AT_BEGINNING" and not flags & re.MULTILINE):
-            return _Start()
-        if name == "AT_END_STRING":
-            return _End(EMPTY)
-        if name == "AT_END":
-            return _End(either([EMPTY, literal("\n", ANYTHING if flags & re.MULTILINE else EMPTY)]))
-        self.loosened += 1
-        return Part()
+        if repeat.most == 0:
+            return Part()
+        return _Rounds(body, least, np.inf if repeat.most is None else repeat.most)
 
 
 @lru_cache(maxsize=4096)
-def _characters(code: Any, value: Any, flags: int) -> Ranges:
+def _characters(atom: Atom) -> Ranges:
     """The matcher is asked about one character of each run within which its answer cannot change."""
-    cuts = {10, 11}
-    for kind, named in value if code.name == "IN" else [(code, value)]:
-        if kind.name == "RANGE":
-            cuts |= {named[0], named[1] + 1}
-        elif "LITERAL" in kind.name:
-            cuts |= {named, named + 1}
-        elif kind.name == "CATEGORY":
-            cuts |= _category_cuts()
-    if flags & re.IGNORECASE:
+    cuts = {ord("\n"), ord("\n") + 1}
+    for low, high in atom.named_ranges():
+        cuts |= {low, high + 1}
+    if atom.has_category:
+        cuts |= _category_cuts()
+    if atom.ignores_case:
         cuts |= _case_cuts()
-    matcher = _compiler.compile(_parser.SubPattern(_parser.State(), [(code, value)]), flags)
-    return ranges_where(matcher.match, cuts)
+    return ranges_where(compiled(atom).match, cuts)
 
 
-def ranges_where(holds: Any, cuts: Iterable[int]) -> Ranges:
+def ranges_where(holds: Callable[[str], object], cuts: Iterable[int]) -> Ranges:
     """The characters for which `holds` is true, if it changes only at `cuts`."""
     edges = sorted({cut for cut in cuts if cut < CODE_POINTS and not 0xD800 < cut < 0xE000}.union(*UNICODE))
     ranges: list[tuple[int, int]] = []
     for low, high in pairwise(edges):
         if low != 0xD800 and holds(chr(low)):
-            ranges.append((ranges.pop()[0] if ranges and ranges[-1][1] == low else low, high))
+            continues = ranges and ranges[-1][1] == low
+            ranges.append((ranges.pop()[0] if continues else low, high))
     return tuple(ranges)
 
 

@@ -1,4 +1,4 @@
-"""A Lark file as Lark compiles it, and the language that Lark's Earley parser accepts for it."""
+"""A Lark file, read once into rules and the trees of its terminals. Counting and token constraints start from it."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,18 +13,16 @@ from lark.common import LexerConf
 from lark.exceptions import VisitError
 from lark.grammar import Rule
 from lark.lexer import BasicLexer, TerminalDef
-from lark.load_grammar import (
-    Grammar,
-    load_grammar,
-)
+from lark.load_grammar import Grammar, load_grammar
 
 from unmasklab.core.errors import InputError
 from unmasklab.languages.context_free import ContextFree, Rules
 from unmasklab.languages.lark.lexer import IGNORED, Lexer, Reading, build_lexer
 from unmasklab.languages.lark.options import LarkOptions, split_spec
 from unmasklab.languages.lark.size import check_rules, check_terminals
-from unmasklab.languages.regex.pattern import PRINTABLE_ASCII, Pattern, characters_read, named_characters
-from unmasklab.runtime.files import read_text
+from unmasklab.languages.regex.countable import alphabet_of, check_countable
+from unmasklab.languages.regex.tree import ParsedRegex, parse_regex
+from unmasklab.runtime.files import digest, read_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,7 @@ class LarkGrammar:
     #: The rules and terminals that Lark keeps, with options and repeats written out.
     rules: list[Rule]
     terminals: list[TerminalDef]
-    patterns: dict[str, Pattern]
+    patterns: dict[str, ParsedRegex]
 
     @property
     def ignored(self) -> list[str]:
@@ -47,17 +45,18 @@ class LarkGrammar:
         """The parser whose language this is."""
         return Lark(self.parsed, parser="earley", lexer=self.options.lexer, start=self.options.start)
 
+    def fingerprint(self) -> str:
+        """Of the rules and not of the text: these cover imported files, and leave out comments."""
+        terminals = [(str(one.name), one.priority, _sorted_flags(one.pattern.to_regexp())) for one in self.terminals]
+        rules = [[str(symbol.name) for symbol in (rule.origin, *rule.expansion)] for rule in self.rules]
+        return digest(repr((self.options.spec(""), terminals, rules, list(map(str, self.ignored)))).encode())
+
     def alphabet(self) -> str:
-        """What the terminals read of printable ASCII and of the characters that any of them names."""
-        atoms = dict.fromkeys(atom for pattern in self.patterns.values() for atom in pattern.atoms)
         try:
-            named = named_characters(atoms, only_ascii=self.options.alphabet == "ascii")
+            return alphabet_of(list(self.patterns.values()), only_ascii=self.options.alphabet == "ascii")
         except InputError as error:
-            raise InputError(
-                f"{self.file}: {error}, or load {self.options.spec(self.file, alphabet='ascii')}"
-            ) from None
-        consuming = {atom for pattern in self.patterns.values() for atom in pattern.consuming}
-        return characters_read(consuming, PRINTABLE_ASCII | named)
+            mend = self.options.spec(self.file, alphabet="ascii")
+            raise InputError(f"{self.file}: {error}, or load {mend}") from None
 
     def over_terminals(self) -> ContextFree:
         """The rules, with terminals' names in place of characters. Ignored text may stand around any token."""
@@ -103,9 +102,20 @@ class LarkGrammar:
                 yield keyword, Reading(name, rivals=order[:place], keyword=keyword, other_keywords=keywords[:number])
 
 
+#: By the standard spelling of their specs.
+_read_before: dict[str, LarkGrammar] = {}
+
+
 def read_lark(spec: str) -> LarkGrammar:
-    """The file that `spec` names, with the options that follow its name."""
+    """The file that `spec` names, with the options that follow its name. It is one object until a text changes."""
     file, options = split_spec(spec)
+    known = _read_before.get(name := options.spec(file))
+    if known is None or any(read_text(path) != text for path, text in known.texts.items()):
+        known = _read_before[name] = _parse_file(file, options)
+    return known
+
+
+def _parse_file(file: str, options: LarkOptions) -> LarkGrammar:
     texts = {Path(file): read_text(Path(file))}
 
     def read_import(folder: object, name: str) -> tuple[str, str]:
@@ -149,14 +159,19 @@ def errors_of(file: str) -> Iterator[None]:
         raise InputError(f"{file}: {str(error).strip().removeprefix(f'{file}: ')}{place}") from None
 
 
-def _pattern(terminal: TerminalDef) -> Pattern:
+def _pattern(terminal: TerminalDef) -> ParsedRegex:
     try:
-        pattern = Pattern(terminal.pattern.to_regexp())
+        check_countable(pattern := parse_regex(terminal.pattern.to_regexp()))
     except InputError as error:
         raise InputError(f"in the terminal {terminal.name}, {error}") from None
-    if not pattern.items.getwidth()[0]:
+    if pattern.may_be_empty:
         raise InputError(f"the terminal {terminal.name} can match no characters at all, which Lark does not allow")
     return pattern
+
+
+def _sorted_flags(source: str) -> str:
+    """Lark wraps a pattern in one group for each flag, in an order that varies from process to process."""
+    return re.sub(r"(\(\?\w:)+", lambda groups: "".join(sorted(groups[0])), source)
 
 
 def _in_use(rules: Sequence[Rule], start: str) -> list[Rule]:
@@ -168,5 +183,6 @@ def _in_use(rules: Sequence[Rule], start: str) -> list[Rule]:
     for name in (unused := [name for name in children if not uses[name]]):
         for child in children[name]:
             uses[child] -= 1
-            unused += [] if uses[child] else [child]
+            if not uses[child]:
+                unused.append(child)
     return [rule for rule in rules if uses[rule.origin.name]]

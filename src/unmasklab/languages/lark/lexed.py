@@ -2,6 +2,10 @@
 
 This is the intersection of Bar-Hillel, Perles and Shamir, in which a symbol knows the lexer's state at each of its
 ends. It stays small because boundaries count as one wherever the terminals that come next treat them alike.
+
+Take `start: WORD WORD | WORD "!"`, with a greedy `WORD`. A `WORD` ends at the boundary "no letter may follow". No
+`WORD` starts there, so the first alternative is dropped, and the second becomes the rules for the letters and then `!`.
+`_find_ends` first finds where each symbol can end; `grammar` then writes rules, from the top, only for those ends.
 """
 
 from collections import defaultdict
@@ -15,7 +19,7 @@ from unmasklab.languages.context_free import ContextFree, Rules, empty_derivatio
 from unmasklab.languages.graphs import reached, reversed_edges
 from unmasklab.languages.lark.lexer import Lexer
 
-Body = tuple[Hashable, ...]
+RightSide = tuple[Hashable, ...]
 Boundaries = frozenset[int]
 
 
@@ -34,7 +38,7 @@ class _Rest(NamedTuple):
     ends: Boundaries
 
 
-class _Empty(NamedTuple):
+class _EmptyText(NamedTuple):
     """The derivations of the empty text, for a nonterminal that has several."""
 
     symbol: Hashable
@@ -88,6 +92,7 @@ class Intersection:
         return {state: Boundaries(ends[state]) for state in self._lexer.moves}
 
     def _first_alike(self, symbol: Hashable, boundary: int) -> int:
+        """The first boundary seen at which every terminal that can begin `symbol` starts as it does at this one."""
         entries = self._lexer.entries[boundary]
         return self._alike.setdefault((symbol, *map(entries.get, self._first[symbol])), boundary)
 
@@ -115,9 +120,11 @@ class Intersection:
                 middles = ends_of(first, item[1])
                 if not rest or self._empty[rest[0]]:
                     ends |= middles
-                for second in rest:
-                    for middle in [*sorted(middles), *[item[1]] * bool(self._empty[first])]:
-                        ends |= ends_of(second, middle)
+                if rest:
+                    for middle in sorted(middles):
+                        ends |= ends_of(rest[0], middle)
+                    if self._empty[first]:
+                        ends |= ends_of(rest[0], item[1])
             if ends != self._ends[item]:
                 self._ends[item] = Boundaries(ends)
                 pending |= users[item]
@@ -136,10 +143,10 @@ class Intersection:
             return _Span(symbol, self._like(symbol, start), ends)
         return _Rest(self._lexer.entries[start][str(symbol)], ends)
 
-    def _nothing(self, symbol: Hashable) -> Body:
-        return () if self._empty[symbol] == 1 else (_Empty(symbol),)
+    def _nothing(self, symbol: Hashable) -> RightSide:
+        return () if self._empty[symbol] == 1 else (_EmptyText(symbol),)
 
-    def _bodies(self, head: tuple[Hashable, ...]) -> Iterator[Body]:
+    def _bodies(self, head: tuple[Hashable, ...]) -> Iterator[RightSide]:
         if isinstance(head, _Span):
             for body in filter(None, self._rules[head.symbol]):
                 yield from self._lexed(body, head.start, head.ends)
@@ -150,14 +157,15 @@ class Intersection:
                     yield (one_of,)
                 if ends := head.ends & self._token_ends[target]:
                     yield one_of, _Rest(target, ends)
-        elif isinstance(head, _Empty):
+        elif isinstance(head, _EmptyText):
             for body in self._rules[head.symbol]:
                 if all(self._empty[symbol] for symbol in body):
                     yield tuple(part for symbol in body for part in self._nothing(symbol))
         else:
             yield from ((character,) for character in str(head[1]))
 
-    def _lexed(self, body: Body, start: int, ends: Boundaries) -> Iterator[Body]:
+    def _lexed(self, body: RightSide, start: int, ends: Boundaries) -> Iterator[RightSide]:
+        """A body has one or two symbols. Either one of them has all the text, or they meet at a boundary."""
         for place, symbol in enumerate(body):
             others = body[:place] + body[place + 1 :]
             if all(self._empty[other] for other in others) and (alone := self._span(symbol, start, ends)):

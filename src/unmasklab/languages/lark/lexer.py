@@ -2,9 +2,11 @@
 
 Whether a token may end somewhere depends on the text around it: `zz` is one greedy `WORD`, so a `WORD` ends only
 where no letter follows. A *boundary* is a state between two tokens, and holds all such conditions that are open.
+
+With `WORD: /[a-z]+/` and `SPACE: " "` there are two boundaries: the start, and "no letter may follow". A `WORD` leads
+from the first to the second. From there only a `SPACE` can start, and it leads back to the first.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,22 +14,15 @@ from typing import NamedTuple
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_LEXER_STATES
-from unmasklab.languages.graphs import reached, representatives, reversed_edges
-from unmasklab.languages.regex.matcher import (
-    MATCHED,
-    Conditions,
-    Context,
-    Matcher,
-    Numbering,
-    Program,
-    Threads,
-    all_of,
-    judged,
-)
-from unmasklab.languages.regex.pattern import Pattern, compiled
+from unmasklab.languages.graphs import Numbering, reached, representatives, reversed_edges
+from unmasklab.languages.regex.matcher import BehindState, ConditionSet, Matcher, Threads, all_of, judged
+from unmasklab.languages.regex.program import MATCHED, Program
+from unmasklab.languages.regex.tree import ParsedRegex
 
 #: The terminal that stands for a whole run of ignored tokens, so that a run has one parse.
 IGNORED = "%ignore"
+#: A boundary's edges are named by terminals; other states' by characters, or by None where the token ends.
+LabelledEdges = dict[int, dict[str | None, int]]
 
 
 class Reading(NamedTuple):
@@ -61,23 +56,13 @@ class Lexer:
     ends: dict[int, int]
 
 
-def build_lexer(patterns: Mapping[str, Pattern], readings: Mapping[str, Sequence[Reading]], alphabet: str) -> Lexer:
+def build_lexer(patterns: Mapping[str, ParsedRegex], readings: Mapping[str, Sequence[Reading]], alphabet: str) -> Lexer:
     """The smallest automaton for the terminals that `readings` lists."""
     explorer = _Explorer(patterns, readings, alphabet)
-    edges: dict[int, dict[Hashable, int]] = {}
-    for number, state in enumerate(explorer.states.values):
-        edges[number] = {label: explorer.states(target) for label, target in explorer.edges(state)}
-        if len(explorer.states.values) > MAX_LEXER_STATES:
-            raise InputError(f"its lexer passes the limit of {MAX_LEXER_STATES:,} states; simplify its terminals")
+    edges = explorer.all_edges()
     boundaries = {number: state for number, state in enumerate(explorer.states.values) if isinstance(state, _Boundary)}
     final = {number for number, state in boundaries.items() if any(map(explorer.matcher.hold_at_end, state.options))}
-
-    alive = reached(final, reversed_edges({number: row.values() for number, row in edges.items()}))
-    edges = {
-        number: {label: target for label, target in row.items() if target in alive}
-        for number, row in edges.items()
-        if number in alive
-    }
+    edges = _leading_to(final, edges)
 
     def describe(number: int, block: Mapping[int, int]) -> Hashable:
         return number in boundaries, number in final, *((label, block[to]) for label, to in edges[number].items())
@@ -97,10 +82,20 @@ def build_lexer(patterns: Mapping[str, Pattern], readings: Mapping[str, Sequence
     return lexer
 
 
+def _leading_to(final: set[int], edges: LabelledEdges) -> LabelledEdges:
+    """Without the states from which no text can end."""
+    alive = reached(final, reversed_edges({number: row.values() for number, row in edges.items()}))
+    return {
+        number: {label: target for label, target in row.items() if target in alive}
+        for number, row in edges.items()
+        if number in alive
+    }
+
+
 class _Boundary(NamedTuple):
-    context: Context
+    context: BehindState
     #: The rest of the text must meet one of these. There are several where ignored text splits in several ways.
-    options: tuple[Conditions, ...]
+    options: tuple[ConditionSet, ...]
 
 
 class _Match(NamedTuple):
@@ -108,15 +103,15 @@ class _Match(NamedTuple):
 
     threads: Threads
     #: The same match in a text that starts with the token, for a reading that may be cut.
-    alone: tuple[Threads, Context] | None
+    alone: tuple[Threads, BehindState] | None
     #: What the text from here on must meet.
-    conditions: Conditions
+    conditions: ConditionSet
     #: What the rest of the token must meet, as if the text ended with it.
-    spelling: Conditions
+    spelling: ConditionSet
 
 
-class _Inside(NamedTuple):
-    context: Context
+class _InToken(NamedTuple):
+    context: BehindState
     matches: frozenset[_Match]
     ignored: bool
     #: Where the token may end here.
@@ -125,7 +120,7 @@ class _Inside(NamedTuple):
 
 class _Explorer:
     def __init__(
-        self, patterns: Mapping[str, Pattern], readings: Mapping[str, Sequence[Reading]], alphabet: str
+        self, patterns: Mapping[str, ParsedRegex], readings: Mapping[str, Sequence[Reading]], alphabet: str
     ) -> None:
         program, self.readings = Program(), readings
         keywords = [
@@ -133,20 +128,24 @@ class _Explorer:
         ]
         self.starts = {name: program.add(pattern) for name, pattern in patterns.items()}
         self.whole = {name: program.add(patterns[name], whole=True) for name in dict.fromkeys(keywords)}
-        kinds = defaultdict[tuple[bool, ...], str](str)
-        for character in alphabet:
-            kinds[tuple(bool(compiled(atom).match(character)) for atom in program.atoms.values)] += character
-        #: The characters that no pattern tells apart.
-        self.kinds = list(kinds.values())
+        self.kinds = program.kinds(alphabet)
         self.matcher = Matcher(program)
-        self.states = Numbering[_Boundary | _Inside](_Boundary(self.matcher.opening, ((),)))
+        self.states = Numbering[_Boundary | _InToken](_Boundary(self.matcher.opening, ((),)))
         self.readable = cache(self._readable)
 
-    def edges(self, state: _Boundary | _Inside) -> Iterator[tuple[str | None, _Boundary | _Inside]]:
-        """A boundary's edges are named by terminals; others by characters, or by None where the token ends."""
+    def all_edges(self) -> LabelledEdges:
+        edges: LabelledEdges = {}
+        # The list grows while it is read: numbering a new state appends it.
+        for number, state in enumerate(self.states.values):
+            edges[number] = {label: self.states(target) for label, target in self._edges(state)}
+            if len(self.states.values) > MAX_LEXER_STATES:
+                raise InputError(f"its lexer passes the limit of {MAX_LEXER_STATES:,} states; simplify its terminals")
+        return edges
+
+    def _edges(self, state: _Boundary | _InToken) -> Iterator[tuple[str | None, _Boundary | _InToken]]:
         if isinstance(state, _Boundary):
             for terminal in self.readings:
-                yield terminal, _Inside(state.context, self._begin(terminal, state), terminal == IGNORED, None)
+                yield terminal, _InToken(state.context, self._begin(terminal, state), terminal == IGNORED, None)
             return
         if state.boundary:
             yield None, state.boundary
@@ -155,7 +154,7 @@ class _Explorer:
             if target := self._read(state, characters[0]):
                 yield characters, target
 
-    def _readable(self, threads: Threads, context: Context) -> frozenset[str]:
+    def _readable(self, threads: Threads, context: BehindState) -> frozenset[str]:
         advance, after = self.matcher.advance, self.matcher.after
         return frozenset(kind for kind in self.kinds if advance(threads, kind[0], after(context, kind[0])))
 
@@ -167,14 +166,15 @@ class _Explorer:
             alone = (by_itself, matcher.opening) if reading.may_be_cut else None
             unrivalled = matcher.look_ahead(tuple(map(self.starts.__getitem__, reading.rivals)), context, False)
             spelt = [matcher.look_ahead(tuple(map(self.whole.__getitem__, reading.other_keywords)), context, False)]
-            spelt += [matcher.look_ahead((self.whole[reading.keyword],), context, True)] if reading.keyword else []
+            if reading.keyword:
+                spelt.append(matcher.look_ahead((self.whole[reading.keyword],), context, True))
             for option in boundary.options:
                 conditions, spelling = all_of([*option, unrivalled]), all_of(spelt)
                 if conditions is not None and spelling is not None:
                     matches.add(_Match(threads, alone, conditions, spelling))
         return frozenset(matches)
 
-    def _read(self, state: _Inside, character: str) -> _Inside | None:
+    def _read(self, state: _InToken, character: str) -> _InToken | None:
         matcher, context = self.matcher, self.matcher.after(state.context, character)
         matches, endings = set(), set()
         for threads, alone, before, spelt in state.matches:
@@ -197,9 +197,9 @@ class _Explorer:
         boundary = _Boundary(context, _weakest(endings)) if endings else None
         if boundary and state.ignored:
             matches |= self._begin(IGNORED, boundary)
-        return _Inside(context, frozenset(matches), state.ignored, boundary) if matches or boundary else None
+        return _InToken(context, frozenset(matches), state.ignored, boundary) if matches or boundary else None
 
 
-def _weakest(options: Collection[Conditions]) -> tuple[Conditions, ...]:
+def _weakest(options: Collection[ConditionSet]) -> tuple[ConditionSet, ...]:
     """Without those that ask for more than another one."""
     return tuple(sorted(option for option in options if not any(set(other) < set(option) for other in options)))

@@ -68,7 +68,7 @@ def _size(tree: Any, helpers: list[tuple[int, int]]) -> tuple[int, int]:
             return count + 1, longest
         if operator != "~":
             helpers.append((2 * count, longest + 1))
-            return 1 + (operator == "*"), 1
+            return (2 if operator == "*" else 1), 1
         least, most = int(str(tree.children[2])), int(str(tree.children[-1]))
         if most >= 50:
             # From 50 copies on, Lark factors a repeat into small rules, of up to five copies each.
@@ -79,4 +79,4 @@ def _size(tree: Any, helpers: list[tuple[int, int]]) -> tuple[int, int]:
     counts, lengths = [count for count, _ in sizes], [longest for _, longest in sizes]
     if tree.data == "expansions":
         return sum(counts), max(lengths)
-    return prod(counts) + (tree.data == "maybe"), sum(lengths)
+    return (prod(counts) + 1 if tree.data == "maybe" else prod(counts)), sum(lengths)
