@@ -19,7 +19,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from unmasklab.constraints.tokens.lattice import Span
+from unmasklab.constraints.tokens.lattice import WeighedSlots
 
 CASES = Path(__file__).parent / "cases"
 RIGHT = [json.loads(line) for line in (CASES / "right_answers.jsonl").read_text(encoding="utf-8").splitlines()]
@@ -191,7 +191,7 @@ def test_draws_follow_the_restricted_product(constraint, accepted):
 
 def test_a_small_closed_schema_is_searched_whole():
     guard, logs = guard_of(json_schema=ROOT / "examples/person.json"), noise(80)[0].log_softmax(dim=1).numpy()
-    assert guard.writer.lattice(Span(blank(80)[0].numpy(), np.ones(80, bool), logs), False, []).complete
+    assert guard.writer.lattice(WeighedSlots(blank(80)[0].numpy(), np.ones(80, bool), logs), False, []).complete
 
 
 @pytest.mark.parametrize("temperature", [0, 1])

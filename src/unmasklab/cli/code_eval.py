@@ -82,7 +82,8 @@ def run(
     json
         Print one JSON object.
     """
-    from unmasklab.generation.api import Sizes, sampler_of
+    from unmasklab.generation.api import sampler_of
+    from unmasklab.generation.settings import GenerationSettings
     from unmasklab.harness.humaneval.sampling import write_samples
     from unmasklab.harness.humaneval.store import SAMPLES_FILE, Conditions
     from unmasklab.harness.humaneval.tasks import load_tasks
@@ -92,7 +93,7 @@ def run(
 
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}, but must be at least 1")
-    Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
+    GenerationSettings(batch_size=batch_size).checked_slots(max_new_tokens)
     conditions = Conditions(
         benchmark=benchmark,
         model=model,

@@ -4,13 +4,17 @@ from contextlib import ExitStack
 from json import dumps
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from unmasklab.cli.model_flags import NO_FLAGS, ModelFlags
 from unmasklab.cli.printing import notice, print_json, print_line
 from unmasklab.core.errors import InputError
+
+if TYPE_CHECKING:
+    from unmasklab.generation.api import Generation
+    from unmasklab.generation.queries import Query
 
 
 def generate(
@@ -102,94 +106,70 @@ def generate(
     """
     from unmasklab.cli.live import live_view
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template
+    from unmasklab.cli.prompt_keys import constraint_and_template
     from unmasklab.constraints.constraint import load_constraint
     from unmasklab.decoders.specs import decoder_file, load_decoder
-    from unmasklab.generation.api import Sizes, generate, sampler_of
+    from unmasklab.generation.api import generate_all, sampler_of
+    from unmasklab.generation.queries import Query, naming_prompt
+    from unmasklab.generation.settings import GenerationSettings
     from unmasklab.pretrained import load_model
     from unmasklab.pretrained.prompts import MASK_SHOWN
     from unmasklab.runtime.files import reading_from
     from unmasklab.runtime.plugins import explain_errors_in
     from unmasklab.runtime.progress import progress_bar
 
-    lines: list[dict[str, Any]] = [{"prompt": text} for text in prompt or [""] * bool(template and not prompt_file)]
-    lines += read_prompts(prompt_file) if prompt_file else []
-    if not lines:
+    entries: list[dict[str, Any]] = [{"prompt": text} for text in prompt or []]
+    if prompt_file:
+        entries += read_prompts(prompt_file)
+    elif template and not entries:
+        entries = [{"prompt": ""}]
+    if not entries:
         raise InputError("there is no prompt; give --prompt or --prompt-file")
     # Refuse what we can before the wait for the model.
-    Sizes(max_new_tokens=max_new_tokens, batch_size=batch_size)
-    sampler_of(sampler, temperature, top_p)
-    flags: dict[str, Any] = {
-        "regex": regex,
-        "json_schema": json_schema,
-        "grammar": grammar,
-        "choices": choices and read_choices(choices),
-    }
+    settings = GenerationSettings(
+        sampler=sampler_of(sampler, temperature, top_p),
+        seed=seed,
+        batch_size=batch_size,
+        min_new_tokens=min_new_tokens,
+        find_length=find_length,
+    )
+    labels = read_choices(choices) if choices else None
     # Each file is read once, which a pipe needs.
     with reading_from({}), ExitStack() as displays:
-        load_constraint(*flags.values())
-        flags["template"] = template and read_template(template)
-        # A line's own constraint or template replaces that of the flags.
-        unset = dict.fromkeys(flags)
-        lines = [
-            {"max_new_tokens": max_new_tokens} | (unset if line.keys() & flags else flags) | line for line in lines
-        ]
-        slots = [_slots(line, gap, number if len(lines) > 1 else None) for number, line in enumerate(lines, start=1)]
-        for line in lines:
-            Sizes(max_new_tokens=line["max_new_tokens"], batch_size=batch_size, min_new_tokens=min_new_tokens)
-        chosen = load_decoder(decoder, max(slots) if steps is None else steps)
+        constraint = load_constraint(regex=regex, json_schema=json_schema, grammar=grammar, choices=labels)
+        of_flags = constraint, read_template(template) if template else None
+        queries = []
+        for index, entry in enumerate(entries):
+            with naming_prompt(index, len(entries)):
+                slots = settings.checked_slots(entry.get("max_new_tokens", max_new_tokens))
+                # An entry's own constraint or template replaces that of the flags.
+                asked = constraint_and_template(entry) or of_flags
+                queries.append(Query.of(entry["prompt"], slots, *asked, chat=chat, rendered=rendered, gap=gap))
+        sizes = [query.slots for query in queries]
+        chosen = load_decoder(decoder, max(sizes) if steps is None else steps)
         if steps is not None and chosen.steps is None:
             notice(f"{decoder} takes no step budget, so --steps is ignored")
         loaded = load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code, **vars(facts))
         displays.enter_context(explain_errors_in(decoder_file(decoder)))
-        generations = generate(
-            loaded,
-            [line["prompt"] for line in lines],
-            chosen,
-            **{key: [line[key] for line in lines] for key in ("max_new_tokens", *flags)},
-            min_new_tokens=min_new_tokens,
-            chat=chat,
-            rendered=rendered,
-            gap=gap,
-            find_length=find_length,
-            sampler=sampler,
-            temperature=temperature,
-            top_p=top_p,
-            seed=seed,
-            batch_size=batch_size,
-            progress=None if show else displays.enter_context(progress_bar("tokens", sum(slots))),
-            watch=displays.enter_context(live_view(MASK_SHOWN)) if show else None,
-        )
-    costs = {cost: fmean(getattr(each, cost) for each in generations) for cost in ("nfe", "rounds")}
-    if json and len(generations) == 1:
+        progress = None if show else displays.enter_context(progress_bar("tokens", sum(sizes)))
+        watch = displays.enter_context(live_view(MASK_SHOWN)) if show else None
+        generations = generate_all(loaded, queries, chosen, settings, progress=progress, watch=watch)
+    _print(queries, generations, as_json=json)
+
+
+def _print(queries: list["Query"], generations: list["Generation"], as_json: bool) -> None:
+    nfe, rounds = fmean(each.nfe for each in generations), fmean(each.rounds for each in generations)
+    texts, holes = [each.text for each in generations], [each.holes for each in generations]
+    if as_json and len(generations) == 1:
         print_json({key: getattr(generations[0], key) for key in ("text", "nfe", "rounds", "holes")})
-    elif json:
-        print_json(
-            {"text": [each.text for each in generations], **costs, "holes": [each.holes for each in generations]}
-        )
+    elif as_json:
+        print_json({"text": texts, "nfe": nfe, "rounds": rounds, "holes": holes})
     else:
-        pairs = zip(lines, generations, strict=True)
-        print_line(
-            "\n\n".join(_with_json_escapes(each.text) if line["json_schema"] else each.text for line, each in pairs)
-        )
-        notice("nfe: {nfe:g}, rounds: {rounds:g}".format(**costs))
-
-
-def _slots(line: dict[str, Any], gap: str | None, number: int | None) -> int:
-    """The masks that one prompt gets. Its holes are checked on the way."""
-    from unmasklab.generation.templates import Hole, split_template
-    from unmasklab.pretrained.chats import checked_messages
-
-    try:
-        if not isinstance(line["prompt"], str):
-            checked_messages(line["prompt"])
-        hole = Hole(*(line[key] for key in ("max_new_tokens", "regex", "json_schema", "grammar", "choices")))
-        holes = [hole] if line["template"] is None else split_template(line["template"])[1]
-        for own in holes:
-            own.constraint()
-    except InputError as error:
-        raise InputError(f"prompt {number}: {error}" if number else str(error)) from None
-    gaps = max(1, line["prompt"].count(gap)) if gap else 1
-    return gaps * sum(own.slots or line["max_new_tokens"] for own in holes)
+        for index, query in enumerate(queries):
+            if query.constraint and query.constraint.notation == "json_schema":
+                texts[index] = _with_json_escapes(texts[index])
+        print_line("\n\n".join(texts))
+        notice(f"nfe: {nfe:g}, rounds: {rounds:g}")
 
 
 def _with_json_escapes(text: str) -> str:

@@ -2,8 +2,9 @@
 
 import re
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
+from unmasklab.constraints.constraint import Constraint, Notation, load_constraint
 from unmasklab.core.errors import InputError
 
 #: An entry's keys, and the arguments of `generate` that they stand for. The last are those of vLLM and OpenAI.
@@ -48,6 +49,12 @@ def read_entry(given: Any, place: str) -> tuple[dict[str, Any], set[str]]:
     if not request.keys() & {"prompt", "template"}:
         raise InputError(f"{place} has no prompt; give the key prompt, messages or template")
     return {"prompt": "", **request}, ignored
+
+
+def constraint_and_template(entry: dict[str, Any]) -> tuple[Constraint | None, Any] | None:
+    """Of what `read_entry` gave. None if it has neither."""
+    constraint = load_constraint(**{key: entry.get(key) for key in get_args(Notation)})
+    return (constraint, entry.get("template")) if constraint or "template" in entry else None
 
 
 def snake_case(key: str) -> str:

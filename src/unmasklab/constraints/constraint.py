@@ -5,10 +5,10 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, PydanticUserError
 
@@ -40,8 +40,15 @@ class ConstraintNotice(UserWarning):
     """A part of a constraint has no effect."""
 
 
+#: The argument of `load_constraint` that a constraint came from.
+Notation = Literal["regex", "json_schema", "grammar", "choices"]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Constraint:
+    """A set of texts. It is made once, where the user names it, and the layers below take nothing else."""
+
+    notation: Notation
     #: Where a search starts. Later ones are more thorough, and serve where the first has failed.
     starts: Sequence[Context]
     #: The characters at which a text goes wrong, or None for a valid one.
@@ -62,13 +69,26 @@ class Constraint:
     def width(self, slots: int) -> int:
         return MAX_FINITE_BEAM if self.finite else max(MAX_BEAM, MAX_BEAM_NODES // slots)
 
+    @cached_property
+    def with_optional_space(self) -> "Constraint":
+        """The same texts, each also after one space."""
+        if self.notation == "json_schema":
+            # JSON may start with white space in any case.
+            return self
 
-#: The schema itself or a provider's wrapper of it, its JSON or its file; a pydantic model, a type or a `TypeAdapter`;
-#: or a loaded `Constraint`.
+        def fault(text: str) -> slice | None:
+            return None if text.startswith(" ") and self.accepts(text[1:]) else self.fault(text)
+
+        starts = [Context(either([start.lexeme, literal(" ", start.lexeme)])) for start in self.starts]
+        return replace(self, starts=starts, fault=fault)
+
+
+#: The schema itself or a provider's wrapper of it, its JSON or its file; a pydantic model, a type or a `TypeAdapter`.
 JsonSchema = Any
 
 
 def load_constraint(
+    *,
     regex: str | None = None,
     json_schema: JsonSchema | None = None,
     grammar: str | os.PathLike[str] | None = None,
@@ -86,14 +106,14 @@ def load_constraint(
         # Lark takes long to import.
         from unmasklab.constraints.terms.lark_terms import read_grammar
 
-        return _from_term(*read_grammar(grammar), "the grammar", finite=False)
+        return _from_term(*read_grammar(grammar), "grammar", "the grammar")
     if choices is not None:
         listed = tuple(choices) if isinstance(choices, Iterable) and not isinstance(choices, str) else ()
         if not listed or not all(isinstance(choice, str) for choice in listed):
             raise InputError(f"choices must be a list of one or more strings, not {choices!r:.80}")
         return _from_choices(listed)
-    if json_schema is None or isinstance(json_schema, Constraint):
-        return json_schema
+    if json_schema is None:
+        return None
     constraint = _from_schema(*_as_json(json_schema))
     if constraint.notice:
         warnings.warn(constraint.notice, ConstraintNotice, stacklevel=3)
@@ -102,7 +122,7 @@ def load_constraint(
 
 @lru_cache(maxsize=KEPT)
 def _from_term(
-    term: Term, accepts: Callable[[str], object], name: str, finite: bool, listed: Sequence[str] = ()
+    term: Term, accepts: Callable[[str], object], notation: Notation, name: str, listed: Sequence[str] = ()
 ) -> Constraint:
     if term is NOTHING:
         raise InputError(f"nothing satisfies {name}: it matches no text")
@@ -110,7 +130,8 @@ def _from_term(
     def fault(text: str) -> slice | None:
         return None if accepts(text) else slice(0, len(text))
 
-    return Constraint(starts=[Context(term)], fault=fault, least=term.least, finite=finite, listed=listed)
+    starts, finite = [Context(term)], notation != "grammar"
+    return Constraint(notation=notation, starts=starts, fault=fault, least=term.least, finite=finite, listed=listed)
 
 
 @lru_cache(maxsize=KEPT)
@@ -127,12 +148,12 @@ def _from_regex(source: str) -> Constraint:
         # The term goes first, since `re` can take exponential time to turn a text down.
         return term.matches(text) and (pattern.exact or compiled.fullmatch(text))
 
-    return _from_term(term, accepts, f"the regex {source!r:.200}", finite=True)
+    return _from_term(term, accepts, "regex", f"the regex {source!r:.200}")
 
 
 @lru_cache(maxsize=KEPT)
 def _from_choices(choices: tuple[str, ...]) -> Constraint:
-    return _from_term(either(map(literal, choices)), frozenset(choices).__contains__, "the choices", True, choices)
+    return _from_term(either(map(literal, choices)), frozenset(choices).__contains__, "choices", "the choices", choices)
 
 
 @lru_cache(maxsize=KEPT)
@@ -155,6 +176,7 @@ def _from_schema(text: str, name: str) -> Constraint:
         value for schema in document.schemas for value in schema.keywords.get("enum", [schema.keywords.get("const")])
     ]
     return Constraint(
+        notation="json_schema",
         starts=starts,
         fault=judge.fault,
         least=usable[0].least(root),

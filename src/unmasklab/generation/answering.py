@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from unmasklab.core.arrays import Ints
-from unmasklab.core.protocols import Decoder, Sampler
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.sampling import Sampler
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.loop import Progress, begin, finish
 from unmasklab.decoding.state import State
@@ -57,7 +58,7 @@ def _searched(model: PretrainedModel, request: Request, find_length: bool | None
     """Where nothing follows the masks, a model ends its text by itself. A regex says more of its length."""
     tokens = len(request.prompt.tokens)
     by_default = [
-        span.stop < tokens and hole.regex is None and model.family.block is None
+        span.stop < tokens and hole.notation != "regex" and model.family.block is None
         for hole, span in zip(request.holes, request.prompt.spans, strict=True)
     ]
     return [

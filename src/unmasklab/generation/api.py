@@ -4,39 +4,30 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Annotated, Any, Self, overload
+from typing import TYPE_CHECKING, Annotated, Any, overload
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from unmasklab.constraints.constraint import JsonSchema, load_constraint
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError, explain_memory
-from unmasklab.core.protocols import Decoder, Sampler
-from unmasklab.core.settings import Draws, Settings
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.sampling import Sampler
+from unmasklab.core.settings import Draws
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
-from unmasklab.generation.templates import Hole, Template
+from unmasklab.generation.queries import Query, naming_prompt
+from unmasklab.generation.settings import GenerationSettings
+from unmasklab.generation.templates import Template
 from unmasklab.pretrained import check_model
 from unmasklab.pretrained.chats import Messages
 
 if TYPE_CHECKING:
+    from unmasklab.generation.lengths import Decoded
     from unmasklab.guards.constraint_guard import ConstraintGuard
     from unmasklab.pretrained.model import PretrainedModel
 
 LOWER_SIZES = "lower --batch-size or --max-new-tokens, or try --dtype bfloat16"
-
-
-class Sizes(Settings):
-    max_new_tokens: int = Field(ge=1)
-    batch_size: int = Field(ge=1)
-    min_new_tokens: int = Field(default=0, ge=0)
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        if self.min_new_tokens > self.max_new_tokens:
-            raise ValueError(f"min_new_tokens is {self.min_new_tokens}, but max_new_tokens only {self.max_new_tokens}")
-        return self
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -154,57 +145,86 @@ def generate(  # type: ignore[misc]
     """
     check_model(model)
     check_decoder(decoder)
+    settings = GenerationSettings(
+        sampler=sampler_of(sampler, temperature, top_p),
+        seed=seed,
+        batch_size=batch_size,
+        min_new_tokens=min_new_tokens,
+        find_length=find_length,
+    )
+    prompts, is_single = _listed_prompts(prompt)
+    count = len(prompts)
+    bounds = _for_each("max_new_tokens", max_new_tokens, count)
+    regexes = _for_each("regex", regex, count)
+    schemas = _for_each("json_schema", json_schema, count)
+    grammars = _for_each("grammar", grammar, count)
+    if isinstance(choices, Iterable) and not isinstance(choices, str):
+        # A generator can be read only once.
+        choices = list(choices)  # type: ignore[assignment]
+    labels = _for_each("choices", choices, count, is_list=True)
+    templates = _for_each("template", template, count, is_list=True)
+    queries = []
+    for i, text in enumerate(prompts):
+        with naming_prompt(i, count):
+            slots = settings.checked_slots(bounds[i])
+            held = load_constraint(regex=regexes[i], json_schema=schemas[i], grammar=grammars[i], choices=labels[i])
+            queries.append(Query.of(text, slots, held, templates[i], chat=chat, rendered=rendered, gap=gap))
+    generations = generate_all(model, queries, decoder, settings, progress=progress, watch=watch)
+    return generations[0] if is_single else generations
+
+
+def generate_all(
+    model: "PretrainedModel",
+    queries: Sequence[Query],
+    decoder: Decoder,
+    settings: GenerationSettings,
+    *,
+    progress: Progress | None,
+    watch: Callable[[list[str]], object] | None,
+) -> list[Generation]:
+    """What `generate` and the command line share, once each has read its own arguments."""
+    # These import torch.
     from unmasklab.generation.answering import answer
     from unmasklab.generation.requests import Request
 
-    texts: list[Any] = (
-        list(prompt) if isinstance(prompt, Iterable) and not isinstance(prompt, str | Mapping) else [prompt]
-    )
-    single = isinstance(prompt, str) or any(isinstance(turn, Mapping) for turn in texts[:1])
-    texts = [texts] if single and not isinstance(prompt, str) else texts
-    sampling, draws = sampler_of(sampler, temperature, top_p), Draws(samples=len(texts), seed=seed)
-    options = {"max_new_tokens": max_new_tokens, "regex": regex, "json_schema": json_schema, "grammar": grammar}
-    each = {name: _for_each(name, value, len(texts)) for name, value in options.items()}
-    each["choices"] = _for_each("choices", choices, len(texts), is_list=True)
-    each["template"] = _for_each("template", template, len(texts), is_list=True)
-    requests = []
-    for number, text in enumerate(texts):
-        own = {name: values[number] for name, values in each.items()}
-        try:
-            sizes = Sizes(
-                max_new_tokens=own.pop("max_new_tokens"), batch_size=batch_size, min_new_tokens=min_new_tokens
-            )
-            parts = own.pop("template")
-            hole = Hole(sizes.max_new_tokens, **own)
-            requests.append(Request.of(model.codec, text, hole, parts, chat=chat, rendered=rendered, gap=gap))
-        except InputError as error:
-            raise InputError(f"prompt {number + 1}: {error}" if len(texts) > 1 else str(error)) from None
-    if not requests:
+    if not queries:
         return []
-    draws.check_fits(max(len(request.prompt.tokens) for request in requests))
-    generations = []
+    requests = []
+    for index, query in enumerate(queries):
+        with naming_prompt(index, len(queries)):
+            requests.append(Request.of(model.codec, query))
+    Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
     with explain_memory(LOWER_SIZES):
         results = answer(
             model,
             requests,
             decoder,
-            sampling,
-            seed=draws.seed,
-            batch_size=sizes.batch_size,
-            min_new_tokens=sizes.min_new_tokens,
-            find_length=find_length,
+            settings.sampler,
+            seed=settings.seed,
+            batch_size=settings.batch_size,
+            min_new_tokens=settings.min_new_tokens,
+            find_length=settings.find_length,
             progress=progress,
             watch=watch,
         )
-    for number, result in enumerate(results, start=1):
-        if not result.request.is_valid(result.tokens):
-            raise InputError(f"the decoder left no valid text for prompt {number}; try `confidence`")
-        (text, holes), laid = result.request.read(result.tokens), result.request.prompt
-        tokens, steps = (np.concatenate(laid.fills(row)) for row in (result.tokens, result.reveal_step))
-        generations.append(
-            Generation(text=text, nfe=result.nfe, tokens=tokens, reveal_step=steps, rounds=result.rounds, holes=holes)
-        )
-    return generations[0] if single else generations
+    return [_finished(result, number) for number, result in enumerate(results, start=1)]
+
+
+def _finished(result: "Decoded", number: int) -> Generation:
+    """Every answer passes here, so none is given back that its constraint turns down."""
+    if not result.request.is_valid(result.tokens):
+        raise InputError(f"the decoder left no valid text for prompt {number}; try `confidence`")
+    text, holes = result.request.read(result.tokens)
+    tokens, steps = (np.concatenate(result.request.prompt.fills(row)) for row in (result.tokens, result.reveal_step))
+    return Generation(text=text, nfe=result.nfe, tokens=tokens, reveal_step=steps, rounds=result.rounds, holes=holes)
+
+
+def _listed_prompts(prompt: Any) -> tuple[list[Any], bool]:
+    """The prompts, and whether one was given alone. A list of messages is one prompt."""
+    if isinstance(prompt, str):
+        return [prompt], True
+    items = list(prompt) if isinstance(prompt, Iterable) and not isinstance(prompt, Mapping) else [prompt]
+    return ([items], True) if items and isinstance(items[0], Mapping) else (items, False)
 
 
 def sampler_of(name: str, temperature: float, top_p: float) -> Sampler:
@@ -215,8 +235,6 @@ def sampler_of(name: str, temperature: float, top_p: float) -> Sampler:
 
 def _for_each(name: str, value: Any, prompts: int, is_list: bool = False) -> list[Any]:
     """An option's value for each prompt. Where one value `is_list` itself, several are a list of lists."""
-    if isinstance(value, Iterable) and name == "choices" and not isinstance(value, str):
-        value = list(value)
     several = isinstance(value, list | tuple)
     if several and is_list:
         several = bool(value) and all(isinstance(one, list | tuple | None) for one in value)
@@ -251,7 +269,7 @@ def constraint_guard(
         Its `text(row)` reads the span of a finished canvas.
     """
     check_model(model)
-    constraint = load_constraint(regex, json_schema, grammar, choices)
+    constraint = load_constraint(regex=regex, json_schema=json_schema, grammar=grammar, choices=choices)
     if constraint is None:
         raise InputError("a constraint's guard needs regex=, json_schema=, grammar= or choices=")
     ends = (span.start, span.stop) if isinstance(span, slice) and span.step is None else (None, None)
@@ -262,5 +280,5 @@ def constraint_guard(
     from unmasklab.guards.constraint_guard import Hole as GuardedSpan
     from unmasklab.guards.token_guard import TokenGuard
 
-    guard = TokenGuard(model.codec.tokenizer, mask_id=model.mask_id, end_ids=model.end_ids, json_schema=constraint)
+    guard = TokenGuard.of(constraint, model.codec.tokenizer, model.mask_id, model.end_ids)
     return ConstraintGuard([GuardedSpan(span, guard)], covering=True)

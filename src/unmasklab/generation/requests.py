@@ -1,4 +1,4 @@
-"""What is asked of one prompt, laid out on a canvas with its guards."""
+"""A query in one model's tokens: laid out on a canvas, with its guards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from unmasklab.constraints.constraint import Constraint
 from unmasklab.core.arrays import Bools, Canvases, Ints, RowInts
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
-from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.protocols import Decoder, Denoiser, Guard
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.state import Setup
-from unmasklab.generation.templates import Hole, Template, split_template, with_optional_space
+from unmasklab.generation.queries import Query
+from unmasklab.generation.templates import LoadedHole
 from unmasklab.guards.constraint_guard import ConstraintGuard
 from unmasklab.guards.constraint_guard import Hole as GuardedSpan
 from unmasklab.guards.token_guard import TokenGuard
 from unmasklab.pretrained import prompts
-from unmasklab.pretrained.chats import Messages
 from unmasklab.pretrained.text import Codec, check_unicode
 
 # An early end's logit. It is finite, so that a constraint can still force an end.
@@ -28,45 +28,15 @@ EARLY_END = -1e4
 @dataclass(frozen=True)
 class Request:
     prompt: prompts.Prompt
-    holes: list[Hole]
-    constraints: list[Constraint | None]
+    holes: list[LoadedHole]
     guards: list[TokenGuard | None]
 
     @classmethod
-    def of(
-        cls,
-        codec: Codec,
-        text: str | Messages,
-        hole: Hole,
-        template: Template | None,
-        *,
-        chat: bool,
-        rendered: bool,
-        gap: str | None,
-    ) -> "Request":
-        """`hole` stands after the text, or in each of its gaps, unless a template follows the text."""
-        chat = chat or not isinstance(text, str)
-        lead = _lead(codec, text, chat, rendered)
-        if gap is not None and (chat or template is not None):
-            raise InputError("gaps are filled in plain text; give --gap, or --chat or a template, not both")
-        if gap is not None:
-            lead, around = "", prompts.split_at_gaps(lead, gap)
-            holes = [hole] * (len(around) - 1)
-        elif template is None:
-            around, holes = ["", ""], [hole]
-        elif hole != Hole(hole.slots):
-            raise InputError("a template's holes have their own constraints; move this one into its hole")
-        else:
-            around, holes = split_template(template)
-        slots = [own.slots or hole.slots or 0 for own in holes]
-        check_unicode("".join(around))
-        laid = prompts.between(codec, lead, around, slots, is_chat=chat or rendered)
-        constraints = [own.constraint() for own in holes]
-        guards = [
-            _guard(codec, own, constraint, size, after_space=span in laid.withheld) if constraint else None
-            for span, (own, constraint, size) in enumerate(zip(holes, constraints, slots, strict=True))
-        ]
-        return cls(laid, holes, constraints, guards)
+    def of(cls, codec: Codec, query: Query) -> "Request":
+        slots, is_chat = [hole.slots for hole in query.holes], query.chat or query.rendered
+        laid = prompts.between(codec, _lead(codec, query), query.around, slots, is_chat=is_chat)
+        guards = [_guard(codec, hole, after_space=span in laid.withheld) for span, hole in enumerate(query.holes)]
+        return cls(laid, query.holes, guards)
 
     def refilled(self, fills: Sequence[list[int]]) -> "Request":
         return replace(self, prompt=self.prompt.refilled(fills))
@@ -75,14 +45,9 @@ class Request:
         """The text of a full row, and that of each hole. A constrained one is the very bytes that its guard read."""
         parts = zip(self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
         written = [guard.text(fill) if guard else text for guard, fill, text in parts]
-        values = tuple(self._value(span, text) for span, text in enumerate(written))
+        withheld = self.prompt.withheld
+        values = tuple(self.holes[span].value(text, after_space=span in withheld) for span, text in enumerate(written))
         return self.prompt.joined(values), values
-
-    def _value(self, span: int, text: str) -> str:
-        """A space that the prompt has already is dropped, unless the constraint asks for one too."""
-        trimmed, constraint = self.prompt.trimmed(span, text), self.constraints[span]
-        is_allowed = trimmed == text or constraint is None or constraint.accepts(trimmed)
-        return self.holes[span].value(trimmed if is_allowed else text)
 
     def is_valid(self, row: Ints) -> bool:
         fills = zip(self.guards, self.prompt.fills(row), strict=True)
@@ -143,32 +108,29 @@ class NoEarlyEnd(Guard):
         return self.inner.restrict(late, canvas, samples) if self.inner else late
 
 
-def _guard(codec: Codec, hole: Hole, constraint: Constraint, slots: int, after_space: bool) -> TokenGuard:
-    # JSON and labels may start with a space in any case.
-    if after_space and (hole.regex is not None or hole.grammar is not None):
-        constraint = with_optional_space(constraint)
-    guard = TokenGuard(codec.tokenizer, mask_id=codec.mask_id, end_ids=codec.end_ids, json_schema=constraint)
-    guard.check_fits(slots)
+def _guard(codec: Codec, hole: LoadedHole, after_space: bool) -> TokenGuard | None:
+    constraint = hole.guarded(after_space)
+    if constraint is None:
+        return None
+    guard = TokenGuard.of(constraint, codec.tokenizer, codec.mask_id, codec.end_ids)
+    guard.check_fits(hole.slots)
     return guard
 
 
-def _lead(codec: Codec, text: str | Messages, chat: bool, rendered: bool) -> str:
-    """What the model reads first."""
-    if chat and rendered:
+def _lead(codec: Codec, query: Query) -> str:
+    """What the model reads before the query's fixed texts."""
+    text, chat = query.prompt, query.chat
+    if not isinstance(text, str):
+        return codec.open_reply(text)
+    check_unicode(text)
+    # A user's turn may quote a chat.
+    is_chat = codec.chat.wrote_all_of(text) if chat else codec.chat.marks_turns_in(text, codec.controls.values())
+    if is_chat and not query.rendered:
         raise InputError(
-            "a rendered chat is a text that is in the model's template already; "
-            "leave out --rendered (in Python, rendered=), or give that text without --chat"
+            f"the prompt that starts {text[:30]!r} is a chat that is already rendered, and its special tokens "
+            f"would be spelt out as text; {'replace --chat by' if chat else 'pass'} --rendered (in Python, "
+            "rendered=True), or give the messages"
         )
-    if isinstance(text, str):
-        check_unicode(text)
-        # A user's turn may quote a chat.
-        is_chat = codec.chat.wrote_all_of(text) if chat else codec.chat.marks_turns_in(text, codec.controls.values())
-        if is_chat and not rendered:
-            raise InputError(
-                f"the prompt that starts {text[:30]!r} is a chat that is already rendered, and its special tokens "
-                f"would be spelt out as text; {'replace --chat by' if chat else 'pass'} --rendered (in Python, "
-                "rendered=True), or give the messages"
-            )
-        if not chat:
-            return text
-    return codec.open_reply(text)
+    if query.has_gaps:
+        return ""
+    return codec.open_reply(text) if chat else text

@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
-from unmasklab.constraints.constraint import KEPT, Constraint, JsonSchema, load_constraint
-from unmasklab.constraints.terms.terms import Context, either, literal
+from unmasklab.constraints.constraint import Constraint, JsonSchema, Notation, load_constraint
 from unmasklab.core.errors import InputError, match_name
 
 
@@ -40,47 +38,67 @@ class Hole:
         if self.slots is not None and (not isinstance(self.slots, Integral) or self.slots < 1):
             raise InputError(f"a hole has {self.slots!r:.40} slots, but needs a whole number from 1 up")
 
-    def constraint(self) -> Constraint | None:
-        constraint = load_constraint(self.regex, self.json_schema, self.grammar, self.choices)
-        if self.choices is None:
-            return constraint
-        # A word's token carries the space before it.
-        return load_constraint(choices=[*self.choices, *(" " + label for label in self.choices)])
 
-    def value(self, text: str) -> str:
-        """What the model wrote, but of a label without that space."""
-        return text if self.choices is None or text in self.choices else text.removeprefix(" ")
+@dataclass(frozen=True)
+class LoadedHole:
+    """A hole as the layers below know it: its slots are settled, and its constraint is compiled."""
 
+    slots: int
+    constraint: Constraint | None
 
-@lru_cache(maxsize=KEPT)
-def with_optional_space(constraint: Constraint) -> Constraint:
-    """A regex or a grammar, whose text may come after one space."""
+    @property
+    def notation(self) -> Notation | None:
+        return self.constraint.notation if self.constraint else None
 
-    def fault(text: str) -> slice | None:
-        return None if text.startswith(" ") and constraint.accepts(text[1:]) else constraint.fault(text)
+    @property
+    def choices(self) -> Sequence[str]:
+        return self.constraint.listed if self.constraint and self.notation == "choices" else ()
 
-    starts = [Context(either([start.lexeme, literal(" ", start.lexeme)])) for start in constraint.starts]
-    return replace(constraint, starts=starts, fault=fault)
+    def guarded(self, after_space: bool) -> Constraint | None:
+        """What the model may write. A word's token carries the space before it.
+
+        So a label may always start with one, and any text may if it comes `after_space`, which the model is not shown.
+        """
+        if self.constraint and (after_space or self.choices):
+            return self.constraint.with_optional_space
+        return self.constraint
+
+    def value(self, text: str, after_space: bool) -> str:
+        """What the model wrote, without that space, unless the constraint asks for it."""
+        bare = text.removeprefix(" ")
+        if after_space:
+            return bare if self.constraint is None or self.constraint.accepts(bare) else text
+        return bare if self.choices and text not in self.choices else text
 
 
 #: Strings and holes, in order. A dict of `Hole`'s arguments stands for one.
 Template = Sequence[str | Hole | Mapping[str, Any]]
 
 
-def split_template(template: Template) -> tuple[list[str], list[Hole]]:
+def split_template(template: Template, default_slots: int) -> tuple[list[str], list[LoadedHole]]:
     """The texts before, between and after the holes, and the holes."""
     if isinstance(template, str) or not isinstance(template, Sequence):
         raise InputError(f"a template is a list of strings and holes, not {template!r:.60}")
-    texts, holes, names = [""], [], [field.name for field in fields(Hole)]
+    texts, holes = [""], []
     for part in template:
         if isinstance(part, str):
             texts[-1] += part
-        elif isinstance(part, Hole | Mapping):
-            given = vars(part) if isinstance(part, Hole) else part
-            holes.append(Hole(**{match_name("key of a hole", key, names): value for key, value in given.items()}))
-            texts.append("")
         else:
-            raise InputError(f"a template's parts are strings and holes, but one is {part!r:.60}")
+            hole = _as_hole(part)
+            constraint = load_constraint(
+                regex=hole.regex, json_schema=hole.json_schema, grammar=hole.grammar, choices=hole.choices
+            )
+            holes.append(LoadedHole(hole.slots or default_slots, constraint))
+            texts.append("")
     if not holes:
         raise InputError('the template has no hole; add one, such as {"slots": 8}')
     return texts, holes
+
+
+def _as_hole(part: object) -> Hole:
+    if isinstance(part, Hole):
+        return part
+    if not isinstance(part, Mapping):
+        raise InputError(f"a template's parts are strings and holes, but one is {part!r:.60}")
+    names = [field.name for field in fields(Hole)]
+    return Hole(**{match_name("key of a hole", key, names): value for key, value in part.items()})

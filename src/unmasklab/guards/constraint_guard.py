@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unmasklab.constraints.tokens.lattice import MAX_LATTICE_EDGES, Lattice, Span
+from unmasklab.constraints.tokens.lattice import MAX_LATTICE_EDGES, Lattice, WeighedSlots
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
-from unmasklab.core.protocols import Denoiser, Guard, Prediction
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.protocols import Denoiser, Guard
 from unmasklab.core.sampling import Sampler, nucleus
 from unmasklab.guards.token_guard import (
     LEAST_TEMPERATURE,
@@ -131,8 +132,8 @@ class _Open(NamedTuple):
     #: Its rows among the logits.
     rows: slice
 
-    def span(self, logs: Any) -> Span:
-        return Span(self.given, self.given == self.hole.guard.mask_id, logs)
+    def span(self, logs: Any) -> WeighedSlots:
+        return WeighedSlots(self.given, self.given == self.hole.guard.mask_id, logs)
 
 
 class ConstrainedPrediction(Prediction):

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unmasklab.constraints.constraint import KEPT, ConstraintNotice, JsonSchema, load_constraint
-from unmasklab.constraints.tokens.lattice import Span
+from unmasklab.constraints.constraint import KEPT, Constraint, ConstraintNotice, JsonSchema, load_constraint
+from unmasklab.constraints.tokens.lattice import WeighedSlots
 from unmasklab.constraints.tokens.lexicon import read_lexicon
 from unmasklab.constraints.tokens.writer import Writer
 from unmasklab.core.arrays import Ints
@@ -65,7 +65,7 @@ class TokenGuard:
     ) -> None:
         if not hasattr(tokenizer, "get_added_vocab"):
             raise InputError(f"a TokenGuard needs a Hugging Face tokenizer, not {tokenizer!r:.80}")
-        constraint = load_constraint(regex, json_schema, grammar, choices)
+        constraint = load_constraint(regex=regex, json_schema=json_schema, grammar=grammar, choices=choices)
         if constraint is None:
             raise InputError("a TokenGuard needs a constraint; give regex=, json_schema=, grammar= or choices=")
         mask_id = tokenizer.mask_token_id if mask_id is None else mask_id
@@ -74,13 +74,24 @@ class TokenGuard:
         ends = list(end_ids) if isinstance(end_ids, Iterable) else [end_ids]
         if not all(isinstance(token, Integral) and int(token) >= 0 for token in [mask_id, *ends]) or mask_id in ends:
             raise InputError(f"mask_id and end_ids must be distinct token ids, but are {mask_id!r} and {ends!r:.80}")
-        self.tokenizer, self.mask_id, self.end_ids = tokenizer, int(mask_id), tuple(sorted(set(map(int, ends))))
+        self._hold_to(constraint, tokenizer, int(mask_id), map(int, ends))
+
+    @classmethod
+    def of(cls, constraint: Constraint, tokenizer: Any, mask_id: int, end_ids: Iterable[int]) -> "TokenGuard":
+        # For the package itself, whose constraint is loaded and whose ids are checked.
+        guard = cls.__new__(cls)
+        guard._hold_to(constraint, tokenizer, mask_id, end_ids)
+        return guard
+
+    def _hold_to(self, constraint: Constraint, tokenizer: Any, mask_id: int, end_ids: Iterable[int]) -> None:
+        self.tokenizer, self.mask_id, self.end_ids = tokenizer, mask_id, tuple(sorted(set(end_ids)))
         self.writer = _writer(constraint, read_lexicon(tokenizer, self.mask_id, self.end_ids))
         self._remembered: deque[Ints] = deque(maxlen=MAX_REMEMBERED)
         if lacking := [text for text in dict.fromkeys(constraint.listed) if not self.writer.lexicon.can_spell(text)]:
-            named = ", ".join(map(repr, lacking[:10])) + f" and {len(lacking) - 10} more" * (len(lacking) > 10)
-            fate = "never chosen" if choices is not None else "written only with escapes, if at all"
-            warnings.warn(f"the tokenizer cannot spell {named}: {fate}", ConstraintNotice, stacklevel=2)
+            more = f" and {len(lacking) - 10} more" if len(lacking) > 10 else ""
+            named = ", ".join(map(repr, lacking[:10])) + more
+            fate = "never chosen" if constraint.notation == "choices" else "written only with escapes, if at all"
+            warnings.warn(f"the tokenizer cannot spell {named}: {fate}", ConstraintNotice, stacklevel=3)
 
     @property
     def fewest_tokens(self) -> int:
@@ -97,8 +108,8 @@ class TokenGuard:
 
     def text(self, ids: Annotated[Tensor | Ints | Sequence[int], "span"]) -> str:
         """The text of one span's tokens, up to its first end token, from the very bytes that the constraint read."""
-        pieces = self.writer.lexicon.pieces(ids.tolist() if isinstance(ids, Tensor) else ids)
-        return b"".join(b"\xff" if piece is None else piece for piece in pieces).decode(errors="replace")
+        tokens = ids.tolist() if isinstance(ids, Tensor) else ids
+        return self.writer.lexicon.bytes_of(tokens).decode(errors="replace")
 
     def draw(
         self,
@@ -161,7 +172,7 @@ class TokenGuard:
             return free
         if not masked.any():
             return None
-        span = Span(given, masked, log_probabilities(logits))
+        span = WeighedSlots(given, masked, log_probabilities(logits))
         # A blank span's draw must not depend on earlier ones.
         known = None if masked.all() else latest_completion(self._remembered, given, self.mask_id)
         filled = writer.complete(span, greedy, rng, known)

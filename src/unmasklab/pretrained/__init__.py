@@ -62,10 +62,10 @@ def load_model(
     dtype = match_name("dtype", dtype, DTYPES)
     facts = Facts(mask_id=mask_id, shifted=shifted, end_ids=end_ids, attention_block=attention_block)  # type: ignore[arg-type]
     with needs_extra("hf"):
-        from unmasklab.pretrained.loading import Source, adopt, load
+        from unmasklab.pretrained.loading import ModelFiles, adopt, load
     if isinstance(name, str | os.PathLike):
-        source = Source(os.fspath(name), revision, trust_remote_code)
-        return load(source, tokenizer, device, dtype, facts)
+        files = ModelFiles(os.fspath(name), revision, trust_remote_code)
+        return load(files, tokenizer, device, dtype, facts)
     if revision is not None:
         raise InputError("a revision is for a hub id, not for a module that is already loaded; leave it out")
     return adopt(name, tokenizer, device, dtype, facts)

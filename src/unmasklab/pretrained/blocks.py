@@ -12,7 +12,7 @@ from transformers import DynamicCache
 
 from unmasklab.core.arrays import Bools, Ints
 from unmasklab.pretrained.families import Family
-from unmasklab.pretrained.passes import Around, NeedsEverySlot, Output, Passes, Places, replaced
+from unmasklab.pretrained.passes import Around, NeedsEverySlot, Passes, PassResult, Places, replaced
 from unmasklab.pretrained.text import PADDING
 
 
@@ -46,7 +46,7 @@ class BlockPasses(Passes):
         super().__init__(network, family)
         self._thread = threading.local()
 
-    def _first(self, ids: Ints, real: Bools, wanted: Places) -> Output:
+    def _first(self, ids: Ints, real: Bools, wanted: Places) -> PassResult:
         tokens, cache, mask = np.where(real, ids, PADDING), Recording(), self.square_mask(real)
         weights = [
             (id(weight), 0 if weight.is_inference() else weight._version) for weight in self.network.parameters()
@@ -80,7 +80,7 @@ class BlockPasses(Passes):
             return output
         hidden = torch.cat([*before, output.hidden], dim=1)
         self._thread.earlier = Earlier(tokens, cache.by_layer, hidden, weights) if cache.by_layer else None
-        return Output(output.logits, hidden)
+        return PassResult(output.logits, hidden)
 
     def _shared(self, earlier: Ints, tokens: Ints, wanted: Places) -> tuple[Tensor, int]:
         """For each row the earlier one that starts most like it, and the slots in whole blocks that all so share."""

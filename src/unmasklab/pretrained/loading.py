@@ -31,7 +31,7 @@ AUTO_CLASSES = ("AutoModelForMaskedLM", "AutoModelForCausalLM", "AutoModel")
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelFiles:
     name: str
     revision: str | None
     trust_remote_code: bool
@@ -45,23 +45,23 @@ class Source:
         return get_class_from_dynamic_module(named, self.name, revision=self.revision)
 
 
-def load(source: Source, tokenizer: Any, device: str, dtype: str, facts: Facts) -> PretrainedModel:
-    name, place = source.name, choose_device(device)
+def load(files: ModelFiles, tokenizer: Any, device: str, dtype: str, facts: Facts) -> PretrainedModel:
+    name, place = files.name, choose_device(device)
     with _quietly():
-        stated = _read_config(source)
+        stated = _read_config(files)
         family = family_of(name, stated, facts)
-        own_class = _own_class(source, stated, family)
+        own_class = _own_class(files, stated, family)
         with _explain_failure(name, stated), explain_memory("try --dtype bfloat16, or another --device"):
-            config = _config(source, stated, family, own_class)
+            config = _config(files, stated, family, own_class)
             if tokenizer is None:
                 # The tokenizer of an architecture in transformers is there too.
-                trusted = source.trust_remote_code and not family.equals
-                tokenizer = source.read(transformers.AutoTokenizer, config=config, trust_remote_code=trusted)
+                trusted = files.trust_remote_code and not family.equals
+                tokenizer = files.read(transformers.AutoTokenizer, config=config, trust_remote_code=trusted)
             _check_tokenizer(tokenizer)
             # A mask id that only the config class supplies is a default, and no fact.
             described = _described(config) | {key: stated.get(key) for key in ("mask_token_id", "eos_token_id")}
-            codec = codec_of(name, described, _read_generation_config(source), tokenizer, family, facts)
-            network = _network(source, config, family, own_class, _choose_dtype(dtype, place)).to(place)
+            codec = codec_of(name, described, _read_generation_config(files), tokenizer, family, facts)
+            network = _network(files, config, family, own_class, _choose_dtype(dtype, place)).to(place)
             family = reading_both_ways(name, network.eval(), codec, family)
     return PretrainedModel(name, network, codec, family, facts)
 
@@ -113,11 +113,11 @@ def _choose_dtype(dtype: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else torch.float32
 
 
-def _read_config(source: Source) -> dict[str, Any]:
+def _read_config(files: ModelFiles) -> dict[str, Any]:
     """config.json as it stands, which runs no code."""
-    name = source.name
+    name = files.name
     try:
-        stated = transformers.PretrainedConfig.get_config_dict(name, revision=source.revision)[0]
+        stated = transformers.PretrainedConfig.get_config_dict(name, revision=files.revision)[0]
     except (OSError, ValueError, TypeError) as error:
         problem = "cannot read" if Path(name).is_dir() else "cannot fetch"
         raise InputError(
@@ -134,50 +134,50 @@ def _read_config(source: Source) -> dict[str, Any]:
     return stated
 
 
-def _read_generation_config(source: Source) -> dict[str, Any]:
+def _read_generation_config(files: ModelFiles) -> dict[str, Any]:
     """As it stands: transformers' own reader refuses settings that mean nothing to us. Many models have none."""
     optional = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-    path = cached_file(source.name, GENERATION_CONFIG_NAME, revision=source.revision, **optional)
+    path = cached_file(files.name, GENERATION_CONFIG_NAME, revision=files.revision, **optional)
     return dict(parse_json(read_text(Path(path)), path)) if path else {}
 
 
-def _own_class(source: Source, stated: dict[str, Any], family: Family) -> str | None:
+def _own_class(files: ModelFiles, stated: dict[str, Any], family: Family) -> str | None:
     """The network's class in the checkpoint's code, or None if it is one of transformers'."""
     own_code, is_masked_lm = stated.get("auto_map") or {}, family.name == MASKED_LM.name
     named = [own_code[auto] for auto in AUTO_CLASSES[: 1 if is_masked_lm else None] if auto in own_code]
     if family.equals or (is_masked_lm and not named):
         return None
     if not named:
-        raise InputError(f"{source.name} lacks {family.name}'s code: its config.json must name it under auto_map")
-    if not source.trust_remote_code:
-        raise InputError(f"{source.name} comes with its own code; read that, then pass --trust-remote-code to run it")
+        raise InputError(f"{files.name} lacks {family.name}'s code: its config.json must name it under auto_map")
+    if not files.trust_remote_code:
+        raise InputError(f"{files.name} comes with its own code; read that, then pass --trust-remote-code to run it")
     return str(named[0])
 
 
-def _config(source: Source, stated: dict[str, Any], family: Family, own_class: str | None) -> Any:
+def _config(files: ModelFiles, stated: dict[str, Any], family: Family, own_class: str | None) -> Any:
     if family.equals:
         own = ("model_type", "auto_map", "architectures", "attn_implementation")
         return transformers.AutoConfig.for_model(family.equals, **{key: stated[key] for key in stated.keys() - own})
     if own_class and (named := stated["auto_map"].get("AutoConfig")):
         # By its type, LLaDA-MoE would get the config of a LLaDA that was loaded earlier.
-        return source.own_class(named).from_pretrained(source.name, revision=source.revision)
-    return source.read(transformers.AutoConfig)
+        return files.own_class(named).from_pretrained(files.name, revision=files.revision)
+    return files.read(transformers.AutoConfig)
 
 
-def _network(source: Source, config: Any, family: Family, own_class: str | None, dtype: torch.dtype) -> Any:
+def _network(files: ModelFiles, config: Any, family: Family, own_class: str | None, dtype: torch.dtype) -> Any:
     options = {"config": config, "torch_dtype": dtype, "output_loading_info": True}
 
     def load_weights(kind: Any) -> Any:
         # Dream's own from_pretrained only adds its sampler's settings, and breaks when asked for the report.
         plain = vars(transformers.PreTrainedModel)["from_pretrained"].__func__
-        return plain(kind, source.name, revision=source.revision, **options)
+        return plain(kind, files.name, revision=files.revision, **options)
 
     if own_class is None:
         auto = transformers.AutoModelForCausalLM if family.equals else transformers.AutoModelForMaskedLM
-        network, report = source.read(auto, **options)
+        network, report = files.read(auto, **options)
     else:
         repairs.restore_imports()
-        kind = source.own_class(own_class)
+        kind = files.own_class(own_class)
         # LLaDA refuses a cache, and version 5's configs lack this setting.
         config.update({"use_cache": False, **dict(family.config_options)})
         network, report = (
@@ -185,11 +185,11 @@ def _network(source: Source, config: Any, family: Family, own_class: str | None,
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(
-            f"{source.name} lacks weights, such as {missing[0]}; choose a checkpoint that was trained on masks"
+            f"{files.name} lacks weights, such as {missing[0]}; choose a checkpoint that was trained on masks"
         )
     if family.equals and (unused := sorted(report["unexpected_keys"])):
         raise InputError(
-            f"{source.name} has weights that {family.equals} lacks, such as {unused[0]}; "
+            f"{files.name} has weights that {family.equals} lacks, such as {unused[0]}; "
             "load it with its own code, and give load_model the module and its tokenizer"
         )
     return network

@@ -19,7 +19,7 @@ Places = tuple[Ints, Ints]
 
 
 @dataclass(frozen=True)
-class Output:
+class PassResult:
     #: At the places asked for: (place, vocab).
     logits: Tensor
     #: What the output layer was given, (row, slot, width), if it was spared the other slots.
@@ -85,7 +85,7 @@ class Passes:
 
         return output.logits, elsewhere
 
-    def _first(self, ids: Ints, real: Bools, wanted: Places) -> Output:
+    def _first(self, ids: Ints, real: Bools, wanted: Places) -> PassResult:
         options: dict[str, Any] = {"use_cache": False} if "use_cache" in self._arguments else {}
         if self.family.attention == "flat":
             options["attention_mask"] = self.tensor(real).long()
@@ -93,7 +93,7 @@ class Passes:
             options["attention_mask"] = self.square_mask(real)
         return self.call(self.network, ids, wanted, options)
 
-    def call(self, network: Any, ids: Ints, wanted: Places, options: dict[str, Any]) -> Output:
+    def call(self, network: Any, ids: Ints, wanted: Places, options: dict[str, Any]) -> PassResult:
         """Spares the output layer the slots that nobody asks about."""
         seen: list[Tensor] = []
         if path := self.head:
@@ -123,13 +123,13 @@ class Passes:
                 f"{type(network).__name__} gives no logits of shape (row, slot, vocab); load it with its output layer"
             )
         if not seen:
-            return Output(logits[self.index(wanted)], whole=logits)
+            return PassResult(logits[self.index(wanted)], whole=logits)
         hidden, made, excerpt = seen
         # Only a change of dtype is allowed for.
         untouched = logits is made or (logits.dtype != made.dtype and logits.shape == made.shape)
         if not (untouched and torch.equal(excerpt.to(logits), _excerpt(logits))):
             raise NeedsEverySlot
-        return Output(logits[0], hidden)
+        return PassResult(logits[0], hidden)
 
     def square_mask(self, real: Bools) -> Tensor:
         """What each slot may attend to: (row, 1, slot, slot)."""

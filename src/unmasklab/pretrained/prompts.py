@@ -7,7 +7,6 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from unmasklab.core.arrays import Ints
-from unmasklab.core.errors import InputError
 from unmasklab.pretrained.text import PADDING, Codec
 
 MASK_SHOWN = "░"
@@ -28,7 +27,11 @@ class Prompt:
 
     def read(self, row: Ints) -> str:
         """The text of this prompt's row of a canvas. Each span ends at its first end token."""
-        return self.joined([self.trimmed(span, text) for span, text in enumerate(self.texts(row))])
+        texts = self.texts(row)
+        for span in self.withheld:
+            # The text before it has that space already.
+            texts[span] = texts[span].removeprefix(" ")
+        return self.joined(texts)
 
     def columns(self, width: int) -> list[slice]:
         """The spans on a canvas of this width."""
@@ -40,10 +43,6 @@ class Prompt:
 
     def texts(self, row: Ints) -> list[str]:
         return [self._read_span(row[len(row) - len(self.tokens) :].tolist(), span) for span in self.spans]
-
-    def trimmed(self, span: int, text: str) -> str:
-        """A span's text, without the space that the prompt has already."""
-        return text.removeprefix(" ") if span in self.withheld else text
 
     def joined(self, texts: Sequence[str]) -> str:
         return "".join(fixed + text for fixed, text in zip(self.around, [*texts, ""], strict=True))
@@ -87,12 +86,6 @@ def completion(codec: Codec, text: str, slots: int) -> Prompt:
 def chat(codec: Codec, request: str, slots: int, reply: str = "") -> Prompt:
     turns = [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
     return between(codec, codec.open_reply(turns), ["", ""], [slots], is_chat=True)
-
-
-def split_at_gaps(text: str, marker: str) -> list[str]:
-    if not isinstance(marker, str) or not marker or marker not in text:
-        raise InputError(f"the prompt {text!r:.60} has no gap {marker!r}; mark one, or leave --gap out")
-    return text.split(marker)
 
 
 def stack(prompts: Sequence[Prompt]) -> Ints:

@@ -31,7 +31,7 @@ OWED_RANKS = 1024
 SUM, TOP = range(2)
 
 
-class Span(NamedTuple):
+class WeighedSlots(NamedTuple):
     """The slots that hold one text."""
 
     tokens: Ints
@@ -55,7 +55,7 @@ class _Layer(NamedTuple):
 @dataclass(frozen=True)
 class Lattice:
     graph: Graph
-    span: Span
+    span: WeighedSlots
     #: Fewer than the slots, where every text has ended before the span does.
     layers: list[_Layer]
     #: As `_Layer.before`, after the last layer.
@@ -98,7 +98,9 @@ class Lattice:
                 spread(self.graph, self.span.logs[rows[slot]], layer.sets, factors, out[rows[slot]])
 
 
-def search(graph: Graph, span: Span, greedy: bool, width: int, guides: Sequence[Ints] = (), whole: int = 0) -> Lattice:
+def search(
+    graph: Graph, span: WeighedSlots, greedy: bool, width: int, guides: Sequence[Ints] = (), whole: int = 0
+) -> Lattice:
     """A `greedy` one serves only the best string. The beam never drops `guides`, which complete the span.
 
     It drops nothing at all until a slot has more than `whole` nodes.

@@ -66,10 +66,14 @@ class Lexicon:
         end = next((slot for slot, token in enumerate(listed) if token in self.end_ids), len(listed))
         return [self.spelt.get(token) for token in listed[:end]]
 
+    def bytes_of(self, tokens: Sequence[int] | Ints) -> bytes:
+        """Up to the first end token. One that is no text gives a byte that UTF-8 never has."""
+        return b"".join(b"\xff" if piece is None else piece for piece in self.pieces(tokens))
+
     def text(self, tokens: Sequence[int] | Ints) -> str | None:
         """None where a token is no text, or a character is broken."""
         try:
-            return b"".join(b"\xff" if piece is None else piece for piece in self.pieces(tokens)).decode()
+            return self.bytes_of(tokens).decode()
         except UnicodeDecodeError:
             return None
 

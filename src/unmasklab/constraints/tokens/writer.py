@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from unmasklab.constraints.constraint import KEPT, Constraint
 from unmasklab.constraints.terms.terms import Context
 from unmasklab.constraints.tokens.graph import Graph
-from unmasklab.constraints.tokens.lattice import Lattice, Span, search
+from unmasklab.constraints.tokens.lattice import Lattice, WeighedSlots, search
 from unmasklab.constraints.tokens.lexicon import Lexicon
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
@@ -42,7 +42,9 @@ class Writer:
     def is_valid(self, tokens: Ints) -> bool:
         return not self._faulty(tokens).any()
 
-    def lattice(self, span: Span, greedy: bool, guides: Sequence[Ints], width: int = 0, style: int = 0) -> Lattice:
+    def lattice(
+        self, span: WeighedSlots, greedy: bool, guides: Sequence[Ints], width: int = 0, style: int = 0
+    ) -> Lattice:
         """By default with the constraint's own beam, which is wider on a short span."""
         start = self.constraint.starts[min(style, len(self.constraint.starts) - 1)]
         with _GROWING:
@@ -52,7 +54,12 @@ class Writer:
             return search(_graph(start, self.lexicon), span, greedy, width, guides, whole)
 
     def complete(
-        self, span: Span, greedy: bool, rng: np.random.Generator, known: Ints | None, first: Lattice | None = None
+        self,
+        span: WeighedSlots,
+        greedy: bool,
+        rng: np.random.Generator,
+        known: Ints | None,
+        first: Lattice | None = None,
     ) -> Ints | None:
         """A valid completion, or None. `known` is one from before, and `first` the usual lattice, if at hand."""
         guides = [] if known is None else [known]
@@ -112,7 +119,7 @@ class Writer:
         )
 
     def _short_completion(self, tokens: Ints, masked: np.ndarray) -> Ints | None:
-        span = Span(tokens, masked, ())
+        span = WeighedSlots(tokens, masked, ())
         first = self.lattice(span, True, [], self.constraint.width(len(tokens)) if self.constraint.finite else NARROW)
         return self.complete(span, True, np.random.default_rng(0), None, first)
 
