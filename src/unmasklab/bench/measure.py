@@ -11,17 +11,21 @@ from unmasklab.bench.held_out import learning_error_by_side
 from unmasklab.bench.objects import Named, split_name, value_of
 from unmasklab.bench.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, cell_columns, tie_samples
 from unmasklab.core.arrays import Canvases
-from unmasklab.core.protocols import Denoiser, Sampler
+from unmasklab.core.protocols import Denoiser
+from unmasklab.core.sampling import Sampler
+from unmasklab.decoding.forced import LooksAtDraws
 from unmasklab.decoding.loop import Progress, decode
 from unmasklab.decoding.run import Run
 from unmasklab.metrics.accuracy import Verdicts, judge
+from unmasklab.metrics.batching import chooses_by_canvas, in_proportion
 from unmasklab.metrics.diversity import MEASURES, measure_diversity
-from unmasklab.metrics.error_split import ErrorSplit, LooksAtDraws, check_stands_in, exact_draws, split_from
+from unmasklab.metrics.error_split import ErrorSplit, check_stands_in, exact_draws, split_from
 from unmasklab.metrics.likelihood import all_valid, likelihood_scores
 from unmasklab.metrics.marginal_distance import marginal_tv
-from unmasklab.metrics.rare import rare_draws
+from unmasklab.metrics.rare import RareDraws, rare_draws
+from unmasklab.metrics.reveals import Revealer
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.oracle.prompts import Rule, rule_of
+from unmasklab.oracle.prompts import PromptRule, rule_of
 from unmasklab.runtime.files import digest
 
 #: Decoders whose choice of slots meets no ties, unless they are told to go by confidence alone.
@@ -31,7 +35,7 @@ _EXACT: WeakKeyDictionary[Oracle, dict[object, Row]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MeasuredCell:
     run: Run
     verdicts: Verdicts
     #: None where the errors are not defined.
@@ -43,36 +47,52 @@ def decode_cell(
     cell: Cell, denoiser: Denoiser, canvas: Canvases | None = None, progress: Progress | None = None
 ) -> Run:
     with cell.explaining_errors():
-        return decode(
+        decoder, canvas = cell.load_decoder(), cell.starts() if canvas is None else canvas
+        # With nothing left to chance, every sample from the blank canvas is the same.
+        alike = cell.sampler == "greedy" and canvas is None and not cell.guard and chooses_by_canvas(denoiser, decoder)
+        rows = 1 if alike else cell.samples
+        run = decode(
             denoiser,
-            cell.load_decoder(),
-            samples=cell.samples,
+            decoder,
+            samples=rows,
             seed=cell.seed,
-            canvas=cell.starts() if canvas is None else canvas,
+            canvas=canvas,
             sampler=cell.sampler,
             temperature=cell.temperature,
             top_p=cell.top_p,
             guard=cell.guard and cell.oracle(),
-            progress=progress,
+            progress=in_proportion(progress, rows, cell.samples),
         )
+    return _repeated(run, cell.samples) if alike else run
 
 
-def split_cell(
-    cell: Cell,
-    denoiser: Denoiser,
-    progress: Progress | None = None,
-    prompts: Canvases | None = None,
-    means_only: bool = False,
-) -> ErrorSplit | None:
+def _repeated(run: Run, samples: int) -> Run:
+    """Of a run with one sample, which took nothing back."""
+    by_row = ("tokens", "dead_end", "reveal_step", "nfe", "rounds")
+    return replace(run, **{name: getattr(run, name).repeat(samples, axis=0) for name in by_row})
+
+
+def split_cell(cell: Cell, denoiser: Denoiser, progress: Progress | None = None) -> ErrorSplit | None:
     """None where the errors are not defined."""
-    if cell.sampler == "categorical":
-        oracle, starts = cell.oracle(), _starts(cell) if prompts is None else prompts
-        rare = None if means_only else rare_draws(oracle, starts, cell.seed, _rule(cell) if prompts is None else None)
-        sampler = Sampler(temperature=cell.temperature, top_p=cell.top_p)
-        with cell.explaining_errors(), suppress(LooksAtDraws):
-            check_stands_in(oracle, denoiser)
-            decoder = cell.load_decoder()
-            return split_from(oracle, denoiser, decoder, starts, rare, cell.seed, cell.guard, sampler, progress)
+    if cell.sampler != "categorical":
+        return None
+    starts = _starts(cell)
+    return _split(cell, denoiser, starts, rare_draws(cell.oracle(), starts, cell.seed, _rule(cell)), progress)
+
+
+def _split(
+    cell: Cell, denoiser: Denoiser, starts: Canvases, rare: RareDraws | None = None, progress: Progress | None = None
+) -> ErrorSplit | None:
+    with cell.explaining_errors(), suppress(LooksAtDraws):
+        parts = Revealer(
+            oracle=cell.oracle(),
+            denoiser=check_stands_in(cell.oracle(), denoiser),
+            decoder=cell.load_decoder(),
+            seed=cell.seed,
+            guard=cell.guard,
+            sampler=Sampler(temperature=cell.temperature, top_p=cell.top_p),
+        )
+        return split_from(parts, starts, rare, progress)
     return None
 
 
@@ -81,18 +101,18 @@ def _starts(cell: Cell) -> Canvases:
     return np.tile(cell.oracle().blank, (cell.samples, 1)) if starts is None else starts
 
 
-def _rule(cell: Cell) -> Rule | None:
+def _rule(cell: Cell) -> PromptRule | None:
     return rule_of(cell.oracle(), value_of(cell.prompts)) if cell.prompts else None
 
 
-def run_cell(cell: Cell, progress: Progress | None = None) -> Outcome:
+def run_cell(cell: Cell, progress: Progress | None = None) -> MeasuredCell:
     """Decode and measure a checked cell. Under categorical sampling, `progress` counts each sample twice."""
     oracle, inputs, denoiser = cell.oracle(), cell.inputs(), cell.load_denoiser()
     run, split = decode_cell(cell, denoiser, None, progress), split_cell(cell, denoiser, progress)
     verdicts = judge(oracle, run.tokens, run.dead_end)
     row = sample_columns(cell, run.tokens, verdicts) | cost_columns(run, verdicts) | {"inputs": inputs}
     row |= error_columns(split) | learning_error_by_side(denoiser, split)
-    return Outcome(run, verdicts, split, row | _under_other_ties(cell, denoiser, row))
+    return MeasuredCell(run, verdicts, split, row | _under_other_ties(cell, denoiser, row))
 
 
 def measure_cell(cell: Cell) -> Row:
@@ -105,18 +125,16 @@ def sample_columns(cell: Cell, tokens: Canvases, verdicts: Verdicts) -> Row:
     prompts = np.tile(oracle.blank, (len(tokens), 1)) if starts is None else starts
     # Where all valid strings are equally likely, the scores would only repeat the accuracy.
     uniform = not oracle.weighted and cell.prior == "strings"
-    greedy = cell.sampler == "greedy"
+    scores = {}
+    if not uniform or starts is not None:
+        scores = likelihood_scores(oracle, tokens, prompts, cell.seed, cell.sampler == "greedy", _rule(cell))
     return {
         **dict.fromkeys(COLUMNS),
         **cell_columns(cell),
         **verdicts.rates(),
         "valid": int(valid.sum()),
         **_beside_an_exact_sampler(oracle, tokens[valid], None if starts is None else starts[valid], cell.seed),
-        **(
-            {}
-            if uniform and starts is None
-            else likelihood_scores(oracle, tokens, prompts, cell.seed, greedy, _rule(cell))
-        ),
+        **scores,
         "all_valid": all_valid(oracle),
         "format_version": FORMAT_VERSION,
     }
@@ -163,19 +181,19 @@ def _under_other_ties(cell: Cell, denoiser: Denoiser, row: Row) -> Row:
     meets_ties = name not in _WITHOUT_TIES or options.get("order") == "confidence" or options.get("noise") == "0"
     if cell.guard or not meets_ties:
         return {}
-    decoder, starts, columns = cell.load_decoder(), cell.starts(), {}
-    # A list of prompts may be sorted, so its first ones would not stand for it.
-    starts = None if starts is None else np.random.default_rng(cell.seed).permutation(starts)[: tie_samples(row)]
+    decoder, samples, starts, columns = cell.load_decoder(), tie_samples(row), cell.starts(), {}
+    if starts is not None:
+        # A list of prompts may be sorted, so its first ones would not stand for it.
+        starts = np.random.default_rng(cell.seed).permutation(starts)[:samples]
     for rule in TIE_RULES:
-        if rule != decoder.ties:
-            other = Named(cell.decoder, decoder.model_copy(update={"ties": rule}))
-            probe = replace(cell, decoder=other, samples=tie_samples(row))
-            with cell.explaining_errors():
-                if not row["all_valid"]:
-                    run = decode_cell(probe, denoiser, starts)
-                    columns[f"accuracy_ties_{rule}"] = float(
-                        judge(cell.oracle(), run.tokens, run.dead_end).valid.mean()
-                    )
-                elif split := split_cell(probe, denoiser, prompts=starts, means_only=True):
+        if rule == decoder.ties:
+            continue
+        probe = replace(cell, decoder=Named(cell.decoder, decoder.model_copy(update={"ties": rule})), samples=samples)
+        with cell.explaining_errors():
+            if not row["all_valid"]:
+                run = decode_cell(probe, denoiser, starts)
+                columns[f"accuracy_ties_{rule}"] = float(judge(cell.oracle(), run.tokens, run.dead_end).valid.mean())
+            elif cell.sampler == "categorical":
+                if split := _split(probe, denoiser, _starts(probe) if starts is None else starts):
                     columns[f"error_ties_{rule}"] = split.sampling_error + split.learning_error
     return columns

@@ -9,7 +9,7 @@ from unmasklab.cli.printing import notice, number, print_json, print_line, print
 from unmasklab.core.errors import InputError
 
 if TYPE_CHECKING:
-    from unmasklab.bench.measure import Outcome
+    from unmasklab.bench.measure import MeasuredCell
     from unmasklab.targets.vocabulary import Vocabulary
 
 EXAMPLES, TOKENS_SHOWN = 3, 40
@@ -125,7 +125,7 @@ def _check_error_map(path: Path, sampler: str) -> None:
     PICTURE.check(path)
 
 
-def _save_error_map(outcome: "Outcome", title: str, path: Path) -> None:
+def _save_error_map(outcome: "MeasuredCell", title: str, path: Path) -> None:
     from unmasklab.figures.error_map import error_map
     from unmasklab.figures.pictures import PICTURE, figure_files
 
@@ -137,7 +137,7 @@ def _save_error_map(outcome: "Outcome", title: str, path: Path) -> None:
     PICTURE.write(path, picture)
 
 
-def _print_measures(outcome: "Outcome") -> None:
+def _print_measures(outcome: "MeasuredCell") -> None:
     from unmasklab.bench.scores import telling_ties
     from unmasklab.bench.table import SIDES
     from unmasklab.metrics.accuracy import RATES
@@ -181,7 +181,7 @@ def _in_nats(value: float, error: float | None) -> str:
     return f"± {number(error)} nats, 95%: {max(value - Z_95 * error, 0):.3f} to {max(value + Z_95 * error, 0):.3f}"
 
 
-def _print_examples(outcome: "Outcome", vocabulary: "Vocabulary") -> None:
+def _print_examples(outcome: "MeasuredCell", vocabulary: "Vocabulary") -> None:
     valid = outcome.verdicts.valid
     for index in valid.nonzero()[0][:EXAMPLES]:
         print_line(f"valid     {outcome.verdicts.contents[index]}")

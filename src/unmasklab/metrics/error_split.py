@@ -1,21 +1,20 @@
 """Whose fault, in nats: the cost of revealing dependent slots together, and the denoiser's own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from unmasklab.core.arrays import Canvases, Floats, Ints, RowFloats, RowInts, SlotFlags
+from unmasklab.core.arrays import Canvases, Floats, Ints, RowFlags, RowFloats
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Decoder, Denoiser, Prediction, check_denoiser
-from unmasklab.core.sampling import Sampler, token_law
-from unmasklab.decoding.forced import Forced, log_prob_at
-from unmasklab.decoding.forced import LooksAtDraws as LooksAtDraws
+from unmasklab.core.protocols import Decoder, Denoiser, check_denoiser
+from unmasklab.core.sampling import Sampler
 from unmasklab.decoding.loop import Progress
-from unmasklab.guards.grammar import GrammarGuard, GuardedPrediction
 from unmasklab.metrics.intervals import standard_error
 from unmasklab.metrics.rare import RareDraws, rare_draws
+from unmasklab.metrics.reveals import Revealer, Reveals
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike, rule_of, starting_canvases
 from unmasklab.targets.vocabulary import MASK
@@ -42,7 +41,9 @@ class ErrorSplit:
     sampling_error_se: float | None
     learning_error: float
     learning_error_se: float | None
-    _forced: "ForcedLoop"
+    _draws: Reveals
+    _rare: Reveals
+    _rare_weights: RowFloats
 
     def sampling_error_map(self) -> Annotated[Floats, "step slot"]:
         """Where the sampling error arises. It sums to `sampling_error`.
@@ -50,83 +51,25 @@ class ErrorSplit:
         A slot is charged what it costs to ignore the slots to its left in the same step. Past 160 steps,
         equal runs of steps share a row.
         """
-        forced = self._forced
-        steps, oracle = forced.reveal_step, forced.oracle
+        draws = self._draws
+        steps, oracle = draws.reveal_step, draws.oracle
         per_row = max(1, -(-steps.max() // MAP_ROWS))
         table = np.zeros((-(-steps.max() // per_row), steps.shape[1]))
-        canvas, charged = forced.starts.copy(), forced.log_d - forced.sharpening
+        canvas, charged = draws.starts.copy(), draws.log_d - draws.sharpening
         before, every = oracle.log_prob(canvas), np.arange(len(steps))
         for slots in np.argsort(steps, axis=1, kind="stable").T:
             rows = every[steps[every, slots] > 0]
             slot = slots[rows]
-            canvas[rows, slot] = forced.target[rows, slot]
+            canvas[rows, slot] = draws.targets[rows, slot]
             after = oracle.log_prob(canvas[rows])
-            cost = forced.sharpening[rows, slot] if forced.guard else after - before[rows] - charged[rows, slot]
+            cost = draws.sharpening[rows, slot] if draws.guarded else after - before[rows] - charged[rows, slot]
             np.add.at(table, ((steps[rows, slot] - 1) // per_row, slot), cost)
             before[rows] = after
         return table / len(steps)
 
     @property
     def last_step(self) -> int:
-        return int(self._forced.reveal_step.max())
-
-
-class ForcedLoop(Forced):
-    """Beside the denoiser's log probabilities of the target's tokens, notes the oracle's."""
-
-    def __init__(
-        self,
-        oracle: Oracle,
-        denoiser: Denoiser,
-        decoder: Decoder,
-        target: Canvases,
-        seed: int,
-        guard: bool = False,
-        starts: Canvases | None = None,
-    ) -> None:
-        super().__init__(denoiser, decoder, target, seed)
-        self.oracle, self.guard = oracle, GrammarGuard(oracle) if guard else None
-        self.starts = np.tile(oracle.blank, (len(target), 1)) if starts is None else starts
-        self.log_d = self.log_q if denoiser is oracle else np.zeros(target.shape)
-        self.log_normalisers = np.zeros(len(target))
-        #: What temperature and top-p take from each token's log probability.
-        self.sharpening = np.zeros(target.shape)
-
-    def run(self, progress: Progress | None = None) -> None:
-        self.reveal_step = self.follow(self.starts, self.guard, progress).reveal_step
-
-    def tokens(self, prediction: Prediction, canvas: Canvases, samples: RowInts, where: SlotFlags) -> Ints:
-        tokens = super().tokens(prediction, canvas, samples, where)
-        sharpened = (self.sampler.temperature, self.sampler.top_p) != (1, 1)
-        if self.denoiser is self.oracle and not sharpened:
-            return tokens
-        row, slot = np.nonzero(where)
-        if self.denoiser is not self.oracle:
-            self.log_d[samples[row], slot] = log_prob_at(self.oracle(canvas), where, tokens, MASK)
-        if sharpened:
-            drawn = token_law(prediction.probabilities()[where], self.sampler)[np.arange(len(row)), tokens]
-            log_q = self.log_q[samples[row], slot]
-            with np.errstate(divide="ignore", invalid="ignore"):
-                self.sharpening[samples[row], slot] = np.where(np.isneginf(log_q), 0, log_q - np.log(drawn))
-        if isinstance(prediction, GuardedPrediction):
-            plain = prediction.log_normaliser(where, Sampler())
-            self.log_normalisers[samples] += plain
-            if sharpened:
-                change = prediction.log_normaliser(where, self.sampler) - plain
-                self.sharpening[samples[row], slot] += np.nan_to_num(change[row], neginf=0) / where.sum(axis=1)[row]
-        return tokens
-
-    def sampling_errors(self) -> RowFloats:
-        """The guard draws the slots of a step with their true dependence, which then costs nothing."""
-        if self.guard:
-            return self.sharpening.sum(axis=1)
-        log_p = self.oracle.log_prob(self.target) - self.oracle.log_prob(self.starts)
-        return log_p - self.log_d.sum(axis=1) + self.sharpening.sum(axis=1)
-
-    def learning_errors(self) -> RowFloats:
-        if self.denoiser is self.oracle:
-            return np.zeros(len(self.target))
-        return (self.log_d - self.log_q).sum(axis=1) + self.log_normalisers
+        return int(self._draws.reveal_step.max())
 
 
 def split_error(
@@ -176,39 +119,41 @@ def split_error(
     starts = starting_canvases(oracle, prompts, samples, seed)
     rare = rare_draws(oracle, starts, seed, rule_of(oracle, prompts))
     sampler = Sampler(temperature=temperature, top_p=top_p)
-    return split_from(oracle, denoiser, decoder, starts, rare, seed, guard, sampler, progress)
+    parts = Revealer(oracle=oracle, denoiser=denoiser, decoder=decoder, seed=seed, guard=guard, sampler=sampler)
+    return split_from(parts, starts, rare, progress)
 
 
 def split_from(
-    oracle: Oracle,
-    denoiser: Denoiser,
-    decoder: Decoder,
-    starts: Canvases,
-    rare: RareDraws | None,
-    seed: int,
-    guard: bool,
-    sampler: Sampler,
-    progress: Progress | None = None,
+    parts: Revealer, starts: Canvases, rare: RareDraws | None, progress: Progress | None = None
 ) -> ErrorSplit:
     """`split_error`, for parts that are checked already. Without `rare`, only the means can be trusted."""
-
-    def followed(targets: Canvases, prompts: Canvases, progress: Progress | None = None) -> ForcedLoop:
-        forced = ForcedLoop(oracle, denoiser, decoder, targets, seed, guard, prompts)
-        forced.sampler = sampler
-        forced.run(progress)
-        return forced
-
-    forced = followed(_shared_draws(oracle, starts.astype(np.int64).tobytes(), seed).copy(), starts, progress)
-    rare_sampling, rare_learning = [], []
+    targets = _shared_draws(parts.oracle, starts.astype(np.int64).tobytes(), parts.seed).copy()
     if rare and len(rare.targets):
-        branches = followed(rare.targets, rare.starts)
-        rare_sampling.append((branches.sampling_errors(), rare.weights))
-        rare_learning.append((branches.learning_errors(), rare.weights))
-    return ErrorSplit(
-        *_mean_and_error(forced.sampling_errors(), rare_sampling),
-        *_mean_and_error(forced.learning_errors(), rare_learning),
-        forced,
-    )
+        draws, branches = parts.reveal_with_rare(starts, targets, rare, progress)
+        weights, rare_sampling = rare.weights, branches.sampling_errors()
+    else:
+        draws = parts.reveal(starts, targets, progress)
+        branches, weights, rare_sampling = draws.take(slice(0)), np.empty(0), np.empty(0)
+    sampling = _mean_and_error(draws.sampling_errors(), rare_sampling, weights)
+    learning = _mean_and_error(draws.learning_errors, branches.learning_errors, weights)
+    return ErrorSplit(*sampling, *learning, draws, branches, weights)
+
+
+class ErrorAmong(NamedTuple):
+    #: Of the draws. Where it is 0, the error is None.
+    share: float
+    error: float | None
+    error_se: float | None
+
+
+def learning_error_among(split: ErrorSplit, chosen: Callable[[Canvases], RowFlags]) -> ErrorAmong:
+    """The learning error under p given that the string is one of the `chosen`."""
+    among, rare_among = chosen(split._draws.targets), chosen(split._rare.targets)
+    if not among.any():
+        return ErrorAmong(0.0, None, None)
+    share = float(among.mean())
+    errors, rare_errors = split._draws.learning_errors[among], split._rare.learning_errors[rare_among]
+    return ErrorAmong(share, *_mean_and_error(errors, rare_errors, split._rare_weights[rare_among] / share))
 
 
 def check_stands_in(oracle: Oracle, denoiser: Denoiser | None) -> Denoiser:
@@ -238,11 +183,11 @@ def _shared_draws(oracle: Oracle, prompts: bytes, seed: int) -> Ints:
     return exact_draws(oracle, len(starts), seed, starts)
 
 
-def _mean_and_error(values: Floats, rare: list[tuple[Floats, Floats]]) -> tuple[float, float | None]:
+def _mean_and_error(values: Floats, rare: Floats, rare_weights: Floats) -> tuple[float, float | None]:
     # One string of p that is ruled out makes the error infinite, however rare it is.
-    if any(np.isposinf(costs).any() for costs, _ in rare):
+    if np.isposinf(rare).any():
         return np.inf, None
     # Rounding gives an exact decoder exactly 0, and adding 0.0 drops a minus sign from that.
     mean = round(float(values.mean()), 9) + 0.0
-    error = standard_error(values, rare) if np.isfinite(mean) else None
+    error = standard_error(values, [(rare, rare_weights)]) if np.isfinite(mean) else None
     return mean, None if error is None else round(error, 9)

@@ -1,4 +1,14 @@
-"""Policy gradient for adaptive plans, which start from a fixed plan and learn when to depart from it."""
+"""Policy gradient for adaptive plans, which start from a fixed plan and learn when to depart from it.
+
+Say the fixed plan reveals slots 3 and 4 in step 2, which costs nothing on most draws, and 0.7 nats where slot 2 holds
+`(`. The search repeats three steps:
+
+1. Attempt: reveal each draw from p several times, taking each masked slot with the chance that the policy gives it.
+2. Compare: on a draw with `(`, the attempts that happened to put slot 4 off have less error than the others.
+3. Update: lower the score of what the worse attempts chose. The policy learns to put slot 4 off after `(` alone.
+
+At each of a few checks the policy is judged without chance, on draws that it has not learnt from, and the best is kept.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,11 +16,11 @@ import numpy as np
 from scipy.special import expit
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.core.protocols import Step, View
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.plans import PolicyDecoder
 from unmasklab.decoders.policy import Candidates, Policy, Singles, feature_count
 from unmasklab.decoding.loop import BATCH_SLOTS
-from unmasklab.metrics.error_split import ForcedLoop
+from unmasklab.metrics.reveals import Revealer, Reveals
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.planning.effort import Effort
 from unmasklab.planning.fixed import NO_ERROR
@@ -23,9 +33,11 @@ TRUST = 2.0
 #: For each array of a Policy.
 LEARNING_RATES = (0.05, 0.01, 0.01, 0.01)
 CHECKS, CHECK_DRAWS = 8, 2048
+#: A step of a policy takes about as long as so many passes of the oracle.
+STEP_COST = 14
 
 
-class _Choice(NamedTuple):
+class _RandomReveal(NamedTuple):
     step: int
     attempt: Ints
     candidates: Candidates
@@ -48,27 +60,19 @@ class _Learner(PolicyDecoder):
         chance = expit(scores)
         chosen = view.rng.random(len(scores)) < chance
         self.choices.append(
-            _Choice(view.step - 1, view.samples[candidates.row], candidates, activations, chosen - chance)
+            _RandomReveal(view.step - 1, view.samples[candidates.row], candidates, activations, chosen - chance)
         )
         return chosen
 
 
 def search_adaptive(oracle: Oracle, fixed: Ints, steps: int, rng: np.random.Generator, effort: Effort) -> Policy:
     """The best of the policies seen on the way, which begins at `fixed`."""
-    features = feature_count(oracle.vocab_size)
-    arrays = (
-        np.where(fixed <= np.arange(1, steps + 1)[:, None], TRUST, -TRUST),
-        rng.normal(size=(features, UNITS)) / np.sqrt(features),
-        np.zeros((steps, UNITS)),
-        np.zeros(UNITS),
-    )
-    policy = Policy(*(array.astype(np.float32) for array in arrays))
+    policy = _policy_of(fixed, steps, oracle.vocab_size, rng)
     held_out = oracle.sample(effort.affordable(CHECK_DRAWS, steps), int(rng.integers(2**62)))
 
     def error(candidate: Policy) -> float:
-        return float(
-            _attempt(oracle, _Learner(policy=candidate, steps=steps), held_out, 0, effort).sampling_errors().mean()
-        )
+        reveals = _attempt(oracle, _Learner(policy=candidate, steps=steps), held_out, 0, effort)
+        return float(reveals.sampling_errors().mean())
 
     best, least, optimiser, start = policy, error(policy), _Adam(policy), effort.done
     for checkpoint in np.linspace(start, 1, CHECKS + 1)[1:]:
@@ -76,29 +80,45 @@ def search_adaptive(oracle: Oracle, fixed: Ints, steps: int, rng: np.random.Gene
             break
         while effort.done < checkpoint:
             gradient = _gradient(oracle, policy, steps, int(rng.integers(2**62)), effort)
-            policy = optimiser.update(policy, gradient, pace=np.clip(2 * (1 - effort.done) / (1 - start), 0, 1))
+            # The pace falls to 0 over the second half.
+            pace = np.clip(2 * (1 - effort.done) / (1 - start), 0, 1)
+            policy = optimiser.update(policy, gradient, pace)
         if (current := error(policy)) < least:
             best, least = policy, current
     return best
 
 
-def _attempt(oracle: Oracle, learner: _Learner, target: Ints, seed: int, effort: Effort) -> ForcedLoop:
-    forced = ForcedLoop(oracle, oracle, learner, target, seed)
-    forced.run()
-    effort.spend(len(target) * int(forced.reveal_step.max()) * 14, overhead=0)
-    return forced
+def _policy_of(fixed: Ints, steps: int, vocab_size: int, rng: np.random.Generator) -> Policy:
+    """One that follows `fixed`, since its hidden units have no say yet."""
+    features = feature_count(vocab_size)
+    is_due = fixed <= np.arange(1, steps + 1)[:, None]
+    return Policy(
+        prior=np.where(is_due, TRUST, -TRUST).astype(np.float32),
+        hidden=(rng.normal(size=(features, UNITS)) / np.sqrt(features)).astype(np.float32),
+        shift=np.zeros((steps, UNITS), np.float32),
+        out=np.zeros(UNITS, np.float32),
+    )
+
+
+def _attempt(oracle: Oracle, learner: _Learner, targets: Ints, seed: int, effort: Effort) -> Reveals:
+    blanks = np.tile(oracle.blank, (len(targets), 1))
+    reveals = Revealer(oracle=oracle, denoiser=oracle, decoder=learner, seed=seed).reveal(blanks, targets)
+    effort.spend(len(targets) * int(reveals.reveal_step.max()) * STEP_COST, overhead=0)
+    return reveals
 
 
 def _gradient(oracle: Oracle, policy: Policy, steps: int, seed: int, effort: Effort) -> Policy:
-    choices: list[_Choice] = []
+    """Of the sampling error, by REINFORCE. The mean of a draw's attempts is the baseline for each."""
+    choices: list[_RandomReveal] = []
     draws = max(1, min(DRAWS, BATCH_SLOTS // len(oracle.blank) // ATTEMPTS))
     target = oracle.sample(draws, seed).repeat(ATTEMPTS, axis=0)
-    forced = _attempt(oracle, _Learner(policy=policy, steps=steps, choices=choices), target, seed + 1, effort)
+    reveals = _attempt(oracle, _Learner(policy=policy, steps=steps, choices=choices), target, seed + 1, effort)
     gradient = Policy(*map(np.zeros_like, policy))
     for step, attempt, candidates, activations, surprise in choices:
-        errors = _error_after(forced, step).reshape(draws, ATTEMPTS)
+        errors = _error_after(reveals, step).reshape(draws, ATTEMPTS)
         regret = (errors - errors.mean(axis=1, keepdims=True)).ravel()
         by_score = (surprise * regret[attempt]).astype(np.float32)
+        # Back through the policy's one hidden layer.
         by_unit = (activations > 0) * policy.out * by_score[:, None]
         gradient.prior[step] += np.bincount(candidates.slot, by_score, len(oracle.blank))
         gradient.hidden[:] += candidates.features.T @ by_unit
@@ -107,11 +127,11 @@ def _gradient(oracle: Oracle, policy: Policy, steps: int, seed: int, effort: Eff
     return gradient
 
 
-def _error_after(forced: ForcedLoop, step: int) -> Floats:
+def _error_after(reveals: Reveals, step: int) -> Floats:
     """A choice answers only for the error that is still to come."""
-    later, oracle = forced.reveal_step > step, forced.oracle
-    log_p = oracle.log_prob(forced.target) - oracle.log_prob(np.where(later, oracle.mask_id, forced.target))
-    return log_p - (forced.log_d * later).sum(axis=1)
+    later, oracle = reveals.reveal_step > step, reveals.oracle
+    log_p = oracle.log_prob(reveals.targets) - oracle.log_prob(np.where(later, oracle.mask_id, reveals.targets))
+    return log_p - (reveals.log_d * later).sum(axis=1)
 
 
 class _Adam:
