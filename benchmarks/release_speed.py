@@ -1,6 +1,6 @@
-"""This checkout beside release 0.1.0, in CPU time on one thread: the study's cells, and a small warm `sample`.
+"""This checkout beside release 0.2.0, in CPU time on one thread: the study's cells, and a small warm `sample`.
 
-The release is unpacked from git. Both run the same cells in turn, and must give the same results.
+The release is unpacked from git. Both run the same cells in turn, and must give the same means.
 Of the study's 1,236 cells it takes one in seven, or in as many as an argument says.
 """
 
@@ -10,26 +10,29 @@ import resource
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
 
 from timing import print_speed_up
 
-RELEASE, ROOT = "28bb776", Path(__file__).parents[1]
+RELEASE, ROOT = "97952fe", Path(__file__).parents[1]
 KEYS = ("grammar", "length", "decoder", "steps", "sampler", "samples", "seed")
 SAMPLE = ["-m", "unmasklab", "sample", "--grammar", "L3", "--length", "16", "--decoder", "uniform", "--steps", "4"]
 
 
 def serve():
     """Answer each cell on standard input with its seconds and its row."""
-    from unmasklab.bench.cell import Cell
-    from unmasklab.bench.measure import measure_cell
+    # The release has the same modules in another folder.
+    folder = "unmasklab.bench" if find_spec("unmasklab.oracle") else "unmasklab.experiments"
+    cells, measure = import_module(f"{folder}.cell"), import_module(f"{folder}.measure")
 
     for line in sys.stdin:
-        cell = Cell(**json.loads(line))
+        cell = cells.Cell(**json.loads(line))
         start = process_time()
-        row = measure_cell(cell)
+        row = measure.measure_cell(cell)
         print(json.dumps([process_time() - start, row]), flush=True)
 
 
@@ -65,9 +68,10 @@ def time_cells(sources, stride):
 
 
 def assert_same(now, then):
+    """But for the standard errors, which the release understated."""
     for column in then.keys() - {"format_version"}:
-        both = now[column], then[column]
-        assert both[0] == both[1] or abs(both[0] - both[1]) < 1e-8, (column, now, then)
+        ours, theirs = now[column], then[column]
+        assert column.endswith("_se") or ours == theirs or abs(ours - theirs) < 1e-8, (column, now, then)
 
 
 def time_sample(sources, rounds=5):
@@ -87,8 +91,8 @@ def main(stride="7"):
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         sources = ROOT / "src", Path(folder, "src")
         print(f"{'work':<46}{'now':>15}{RELEASE:>15}")
-        print_speed_up(f"the study's cells, one in {stride}", time_cells(sources, int(stride)), 2)
-        print_speed_up("a small sample, warm", time_sample(sources), 2)
+        print_speed_up(f"the study's cells, one in {stride}", time_cells(sources, int(stride)), 1)
+        print_speed_up("a small sample, warm", time_sample(sources), 1)
 
 
 if __name__ == "__main__":

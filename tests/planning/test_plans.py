@@ -10,7 +10,7 @@ from support import Blurred, decode, enumerated_kl, oracle_of
 import unmasklab as ul
 from unmasklab.decoding.forced import Forced
 from unmasklab.planning import effort, search
-from unmasklab.planning.search import Search, search_plan
+from unmasklab.planning.search import PlanSearch, search_plan
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_the_search_finds_the_best_of_all_plans(name, prior):
     def kl(steps):
         return enumerated_kl(truth, truth.marginals, lambda _, __, step: np.flatnonzero(np.array(steps) == step))
 
-    found = search_plan(oracle, Search(steps=2)).reveal_step
+    found = search_plan(oracle, PlanSearch(steps=2)).reveal_step
     assert kl(found) == pytest.approx(min(kl([0, *steps]) for steps in product((1, 2), repeat=7)), abs=1e-9)
 
 
@@ -44,7 +44,7 @@ def test_the_adaptive_search_mends_a_poor_plan_and_the_result_needs_no_oracle(tm
     monkeypatch.setattr(effort, "monotonic", lambda: 0)
     oracle, errors = oracle_of("L3", 12), {}
     for adaptive in (False, True):
-        search_plan(oracle, Search(steps=4, adaptive=adaptive, seconds=2)).save(tmp_path / "plan.json")
+        search_plan(oracle, PlanSearch(steps=4, adaptive=adaptive, seconds=2)).save(tmp_path / "plan.json")
         errors[adaptive] = ul.split_error(oracle, ul.decoders.Plan(file=tmp_path / "plan.json")).sampling_error
     assert errors[True] < 0.02 < 0.5 < errors[False]
     for gamma in (0.01, "auto"):
@@ -134,5 +134,5 @@ def test_the_shipped_plans_reach_their_marks_in_8_passes(label, length, least):
 
 def test_the_briefest_search_on_a_chain_spreads_each_steps_slots():
     chain = ul.targets.markov_chain([0.5, 0.5], [[0.8, 0.2], [0.2, 0.8]])
-    plan = search_plan(ul.Oracle(chain, 16), Search(steps=4, seconds=1e-6))
+    plan = search_plan(ul.Oracle(chain, 16), PlanSearch(steps=4, seconds=1e-6))
     assert (np.diff(plan.reveal_step[1:17]) != 0).all()

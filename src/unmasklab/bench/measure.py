@@ -8,8 +8,8 @@ import numpy as np
 
 from unmasklab.bench.cell import Cell
 from unmasklab.bench.held_out import learning_error_by_side
-from unmasklab.bench.objects import Named, split_name, value_of
-from unmasklab.bench.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, cell_columns, tie_samples
+from unmasklab.bench.objects import NamedObject, split_name, value_of
+from unmasklab.bench.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, tie_samples
 from unmasklab.core.arrays import Canvases
 from unmasklab.core.protocols import Denoiser
 from unmasklab.core.sampling import Sampler
@@ -76,7 +76,7 @@ def split_cell(cell: Cell, denoiser: Denoiser, progress: Progress | None = None)
     """None where the errors are not defined."""
     if cell.sampler != "categorical":
         return None
-    starts = _starts(cell)
+    starts = _or_blanks(cell, cell.starts())
     return _split(cell, denoiser, starts, rare_draws(cell.oracle(), starts, cell.seed, _rule(cell)), progress)
 
 
@@ -96,13 +96,12 @@ def _split(
     return None
 
 
-def _starts(cell: Cell) -> Canvases:
-    starts = cell.starts()
+def _or_blanks(cell: Cell, starts: Canvases | None) -> Canvases:
     return np.tile(cell.oracle().blank, (cell.samples, 1)) if starts is None else starts
 
 
 def _rule(cell: Cell) -> PromptRule | None:
-    return rule_of(cell.oracle(), value_of(cell.prompts)) if cell.prompts else None
+    return rule_of(cell.oracle(), value_of(cell.given("prompts"))) if cell.prompts else None
 
 
 def run_cell(cell: Cell, progress: Progress | None = None) -> MeasuredCell:
@@ -122,15 +121,14 @@ def measure_cell(cell: Cell) -> Row:
 def sample_columns(cell: Cell, tokens: Canvases, verdicts: Verdicts) -> Row:
     """A row with all that the finished canvases tell. Its other columns are empty."""
     oracle, starts, valid = cell.oracle(), cell.starts(), verdicts.valid
-    prompts = np.tile(oracle.blank, (len(tokens), 1)) if starts is None else starts
     # Where all valid strings are equally likely, the scores would only repeat the accuracy.
     uniform = not oracle.weighted and cell.prior == "strings"
     scores = {}
     if not uniform or starts is not None:
-        scores = likelihood_scores(oracle, tokens, prompts, cell.seed, cell.sampler == "greedy", _rule(cell))
+        scores = likelihood_scores(oracle, tokens, starts, cell.seed, cell.sampler == "greedy", _rule(cell))
     return {
         **dict.fromkeys(COLUMNS),
-        **cell_columns(cell),
+        **cell.columns(),
         **verdicts.rates(),
         "valid": int(valid.sum()),
         **_beside_an_exact_sampler(oracle, tokens[valid], None if starts is None else starts[valid], cell.seed),
@@ -189,11 +187,10 @@ def _under_other_ties(cell: Cell, denoiser: Denoiser, row: Row) -> Row:
         if rule == decoder.ties:
             continue
         probe = replace(cell, decoder=Named(cell.decoder, decoder.model_copy(update={"ties": rule})), samples=samples)
-        with cell.explaining_errors():
-            if not row["all_valid"]:
-                run = decode_cell(probe, denoiser, starts)
+        if not row["all_valid"]:
+            run = decode_cell(probe, denoiser, starts)
+            with cell.explaining_errors():
                 columns[f"accuracy_ties_{rule}"] = float(judge(cell.oracle(), run.tokens, run.dead_end).valid.mean())
-            elif cell.sampler == "categorical":
-                if split := _split(probe, denoiser, _starts(probe) if starts is None else starts):
-                    columns[f"error_ties_{rule}"] = split.sampling_error + split.learning_error
+        elif cell.sampler == "categorical" and (split := _split(probe, denoiser, _or_blanks(probe, starts))):
+            columns[f"error_ties_{rule}"] = split.sampling_error + split.learning_error
     return columns

@@ -45,24 +45,17 @@ def plan(
     json
         Print one JSON object, with the plan's measures on draws that the search never saw.
     """
-    from unmasklab.bench.cell import Cell, length_of
+    from unmasklab.bench.cell import Cell
     from unmasklab.bench.measure import measure_cell
     from unmasklab.core.specs import spell_spec
-    from unmasklab.planning.search import Search, search_plan
+    from unmasklab.planning.search import PlanSearch, search_plan
 
-    search = Search(steps=steps, adaptive=adaptive, seconds=seconds, seed=seed)
+    search = PlanSearch(steps=steps, adaptive=adaptive, seconds=seconds, seed=seed)
     check_writable(out)
     if out.exists():
         raise InputError(f"{out} exists already; choose another name, or delete it")
-    length, decoder = length_of(grammar, length), spell_spec("plan", {"file": out})
-    cell = Cell(
-        grammar=grammar,
-        length=length,
-        prior=prior,
-        decoder=decoder,
-        samples=JUDGING_SAMPLES,
-        seed=seed,
-    )
+    decoder = spell_spec("plan", {"file": out})
+    cell = Cell.of(grammar=grammar, length=length, prior=prior, decoder=decoder, samples=JUDGING_SAMPLES, seed=seed)
     oracle, start = cell.oracle(), perf_counter()
     search_plan(oracle, search).save(out)
     took, row = perf_counter() - start, measure_cell(cell.checked())

@@ -8,7 +8,7 @@ from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.metrics.intervals import standard_error
 from unmasklab.metrics.rare import RareDraws, rare_draws, rare_swaps
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.oracle.prompts import Rule
+from unmasklab.oracle.prompts import PromptRule
 from unmasklab.targets.vocabulary import MASK
 from unmasklab.targets.weighted import SILENT, HiddenMarkov, NGram, WeightedAutomaton
 
@@ -21,7 +21,7 @@ def likelihood_scores(
     starts: Annotated[Ints, "sample slot"] | None,
     seed: int,
     greedy: bool = False,
-    rule: Rule | None = None,
+    rule: PromptRule | None = None,
 ) -> dict[str, float | None]:
     """The means of ln p(output | prompt) and of p(output | prompt), beside an exact sampler's and the likeliest's.
 
@@ -35,19 +35,20 @@ def likelihood_scores(
     completes = (tokens != MASK).all(axis=1) & ((starts == MASK) | (starts == tokens)).all(axis=1)
     ours = np.where(completes, oracle.log_prob(tokens), -np.inf)
     valid, scores = np.isfinite(ours), dict[str, float | None]()
+    # Noise must not lift a sure completion above 1.
+    logs, exact_logs, best_logs = (np.minimum(joint - given, 0) for joint in (ours, oracle.log_prob(drawn), best))
+    for kind, of_kind in {"": logs, "_exact": exact_logs, "_best": best_logs}.items():
+        scores[f"log_prob{kind}"] = float(of_kind[valid].mean()) if valid.any() else None
+        scores[f"prob{kind}"] = float(np.exp(of_kind).mean())
+
     # Greedy decoding enters no rare branch, unless a prompt leads there.
     rare = [] if greedy and not rule else [rare_draws(oracle, starts, seed, rule)]
-    rare += [] if greedy else [rare_swaps(oracle, starts, tokens, seed)]
-    ends = [] if greedy and len(prompts) == 1 else [0, np.exp(min((best - given).max(), 0))]
-    for kind, joint in {"": ours, "_exact": oracle.log_prob(drawn), "_best": best}.items():
-        # Noise must not lift a sure completion above 1.
-        logs = np.minimum(joint - given, 0)
-        for name, values in {"log_prob": logs[valid], "prob": np.exp(logs)}.items():
-            scores[name + kind] = float(values.mean()) if len(values) else None
-        if not kind:
-            tails = [_valid_logs(oracle, draws) for draws in rare if len(draws.targets)]
-            scores["log_prob_se"] = standard_error(logs[valid], tails)
-            scores["prob_se"] = standard_error(np.exp(logs), [(np.exp(far), weights) for far, weights in tails], ends)
+    if not greedy:
+        rare.append(rare_swaps(oracle, starts, tokens, seed))
+    tails = [_valid_logs(oracle, draws) for draws in rare if len(draws.targets)]
+    ends = [] if greedy and len(prompts) == 1 else [0, np.exp(best_logs.max())]
+    scores["log_prob_se"] = standard_error(logs[valid], tails)
+    scores["prob_se"] = standard_error(np.exp(logs), [(np.exp(far), weights) for far, weights in tails], ends)
     return {name: scores[name] for name in SCORES}
 
 

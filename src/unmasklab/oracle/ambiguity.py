@@ -2,6 +2,14 @@
 
 A circuit over spans counts parses, which are strings only if the grammar is unambiguous. Deciding that is
 intractable even at one length, so this search is exhaustive for short strings and random for long ones.
+
+Take S -> S "+" S | "n" at length 7. An item is a symbol that fills a width, such as (S, 3).
+
+1. Find the items that stand in some parse: those of S have the widths 1, 3, 5 and 7.
+2. List each item's strings from those of its parts, the narrowest first. (S, 1) has n, and (S, 3) has n+n. (S, 5) gets
+   n+n+n twice, with the split after the first n and after the second. That is the answer, once it is put into a whole
+   string that uses the item.
+3. If there were too many strings to list them all, derive random ones and parse each, counting its parses.
 """
 
 from collections import defaultdict
@@ -19,12 +27,12 @@ from unmasklab.oracle.derivations import NONE
 
 ENUMERATED_STRINGS = 300_000
 RANDOM_STRINGS, RANDOM_CHARACTERS = 4_000, 250_000
-#: A symbol that fills a width.
-Item = tuple[int, int]
+#: An item.
+SymbolWidth = tuple[int, int]
 
 
 def refuse_ambiguity(grammar: ContextFree, length: int) -> None:
-    if (text := _Search(grammar, length).find()) is not None:
+    if (text := _AmbiguitySearch(grammar, length).find()) is not None:
         raise InputError(
             f"the grammar is ambiguous: {text!r} has two parses, so it would be counted twice. "
             + _advice(grammar.remedies, length, text)
@@ -39,7 +47,7 @@ def _advice(remedies: Remedies | None, length: int, text: str) -> str:
     cause = "No lexer settles that: the rules themselves are ambiguous"
     for name, build in remedies.greedier.items():
         try:
-            found = _Search(build(), length).find()
+            found = _AmbiguitySearch(build(), length).find()
         except InputError as error:
             cause = f"Greedy terminals cannot settle that, since {name} is refused ({error})"
             continue
@@ -53,28 +61,37 @@ def _advice(remedies: Remedies | None, length: int, text: str) -> str:
     return f"{cause}. Rewrite the rules so that each string has one parse, or {by_parses}"
 
 
-class _Search:
+def _numbered(grammar: ContextFree) -> tuple[list[list[tuple[int, ...]]], derivations.Numbered]:
+    """The normal form with numbers for symbols, characters first: as each symbol's bodies, and as arrays."""
+    normal = grammar.normal_form()
+    numbers: dict[Hashable, int] = {symbol: number for number, symbol in enumerate([*grammar.alphabet, *normal])}
+    bodies = [[tuple(numbers[symbol] for symbol in body) for body in normal.get(head, ())] for head in numbers]
+    # A body of one symbol has NONE on its right.
+    listed = [(head, *body, NONE)[:3] for head, of_head in enumerate(bodies) for body in of_head]
+    head, left, right = np.array(listed, np.int64).reshape(-1, 3).T.copy()
+    starts = np.searchsorted(head, np.arange(len(numbers) + 1))
+    return bodies, derivations.Numbered(starts, head, left, right, numbers[grammar.start])
+
+
+class _AmbiguitySearch:
     def __init__(self, grammar: ContextFree, length: int) -> None:
-        normal, self.alphabet, self.length = grammar.normal_form(), grammar.alphabet, length
-        numbers: dict[Hashable, int] = {symbol: number for number, symbol in enumerate([*self.alphabet, *normal])}
-        self.bodies = [[tuple(map(numbers.__getitem__, body)) for body in normal.get(head, ())] for head in numbers]
-        listed = [(head, *body, NONE)[:3] for head, bodies in enumerate(self.bodies) for body in bodies]
-        head, left, right = np.array(listed, np.int64).reshape(-1, 3).T.copy()
-        starts = np.searchsorted(head, np.arange(len(numbers) + 1))
-        self.rules = derivations.Numbered(starts, head, left, right, numbers[grammar.start])
-        self.rng = np.random.default_rng(0)
+        self.alphabet, self.length, self.rng = grammar.alphabet, length, np.random.default_rng(0)
+        self.bodies, self.rules = _numbered(grammar)
         self.logs = self._log_derivations(list(range(len(self.alphabet))))
         self.uses = derivations.find_uses(self.rules, self.logs)
+        widths, symbols = np.nonzero(self.uses[:, :, 1].T != NONE)
         #: The items in some parse, the narrowest first, and each after those that it becomes by a one-symbol rule.
-        self.items = np.argwhere(self.uses[:, :, 1].T != NONE)[:, ::-1].copy()
+        self.items = np.column_stack([symbols, widths])
         if not len(self.items):
             raise no_string(length)
 
     def find(self) -> str | None:
-        text, exhaustive = self._enumerate()
+        text, exhaustive = self._list_strings()
         if text is not None or exhaustive:
             return text
-        texts = self._random_strings()
+        return self._shortest_with_two_parses(self._random_strings())
+
+    def _shortest_with_two_parses(self, texts: Ints) -> str | None:
         texts = texts[np.argsort((texts != NONE).sum(axis=1), kind="stable")]
         by_left = np.argsort(self.rules.left, kind="stable")
         left_starts = np.searchsorted(self.rules.left[by_left], np.arange(len(self.bodies) + 1))
@@ -82,14 +99,16 @@ class _Search:
         return None if row == NONE else self._spelt(texts[row])
 
     def _log_derivations(self, characters: list[int]) -> Floats:
+        """(symbol, width): the log of the number of derivations that use only these characters."""
         logs = np.full((len(self.bodies), self.length + 1), -np.inf)
         logs[characters, 1] = 0
         derivations.count_derivations(self.rules, logs)
         return logs
 
-    def _enumerate(self) -> tuple[str | None, bool]:
-        """List the strings of each item while the budget lasts. Also whether it lasted for all."""
+    def _list_strings(self) -> tuple[str | None, bool]:
+        """A string that some item derives twice, and whether the budget lasted to list every item's strings."""
         characters, budget, exhaustive = self._one_of_each_kind(), float(ENUMERATED_STRINGS), True
+        # Capped, so that they cannot overflow.
         sizes = np.exp(np.minimum(self._log_derivations(characters), np.log(2 * budget))).round().tolist()
         strings = {(character, 1): [self.alphabet[character]] for character in characters}
         for symbol, width in self.items[self.items[:, 0] >= len(self.alphabet)].tolist():
@@ -107,11 +126,15 @@ class _Search:
             strings[symbol, width] = list(seen)
         return None, exhaustive
 
-    def _ways(self, symbol: int, width: int, sizes: list[list[float]]) -> Iterator[tuple[Item, ...]]:
+    def _ways(self, symbol: int, width: int, sizes: list[list[float]]) -> Iterator[tuple[SymbolWidth, ...]]:
+        """The items into which each rule and split turns this one."""
         for left, *rest in self.bodies[symbol]:
-            for split in range(1, width) if rest else [width]:
-                if sizes[left][split] and (not rest or sizes[rest[0]][width - split]):
-                    yield (left, split), *((right, width - split) for right in rest)
+            if not rest and sizes[left][width]:
+                yield ((left, width),)
+            for right in rest:
+                for split in range(1, width):
+                    if sizes[left][split] and sizes[right][width - split]:
+                        yield (left, split), (right, width - split)
 
     def _one_of_each_kind(self) -> list[int]:
         """Of characters that every rule treats alike, such as digits, only the first need be spelt out."""
@@ -135,7 +158,8 @@ class _Search:
     def _derive(self, items: Ints, evenly: bool) -> tuple[Ints, Ints]:
         return derivations.derive(self.rules, self.logs, self.uses, items, evenly, self.rng)
 
-    def _in_context(self, item: Item, text: str) -> str:
+    def _in_context(self, item: SymbolWidth, text: str) -> str:
+        """A whole string in which `item` derives `text`."""
         (row,), (offset,) = self._derive(np.array([item]), evenly=False)
         return self._spelt(row[:offset]) + text + self._spelt(row[offset + len(text) :])
 

@@ -1,4 +1,10 @@
-"""A context-free grammar, laid over the spans of the canvas as a circuit."""
+"""A context-free grammar, laid over the spans of the canvas as a circuit.
+
+With S -> "a" T | "a" "b" and T -> S "b" at length 4, S fills the widths 2 and 4, and T the width 3. From (S, 4) at
+offset 0 a parse reaches (T, 3) at offset 1, and from that (S, 2) at offset 1. Each becomes a node, with an edge for
+each rule and split: (S, 4, 0) is the leaf "a" of the first slot times (T, 3, 1). No parse has (S, 2) at offset 2, so
+that gets no node.
+"""
 
 from array import array
 from collections import defaultdict
@@ -13,8 +19,6 @@ from unmasklab.oracle.circuit import Circuit, CircuitBuilder, CircuitTooLarge, c
 from unmasklab.oracle.trellis import places_of
 from unmasklab.targets.vocabulary import Vocabulary
 from unmasklab.targets.weighted import WeightedContextFree, token_ids
-
-Body = tuple[Hashable, ...]
 
 
 def compile_context_free(grammar: ContextFree, vocabulary: Vocabulary, length: int) -> Circuit:
@@ -64,11 +68,11 @@ class Widths:
     def of(self, symbol: Hashable) -> list[int]:
         return _set_bits(self._bits[symbol])
 
-    def splits(self, body: Body, width: int) -> list[int]:
+    def splits(self, body: tuple[Hashable, ...], width: int) -> list[int]:
         """The widths that the first symbol of `body` can take when the whole fills `width`."""
         return _set_bits(self._split_bits(body, width))
 
-    def _split_bits(self, body: Body, width: int) -> int:
+    def _split_bits(self, body: tuple[Hashable, ...], width: int) -> int:
         return self._bits[body[0]] & (self._mirrored[body[1]] >> self.length - width if body[1:] else 1 << width)
 
 

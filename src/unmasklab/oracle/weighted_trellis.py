@@ -99,7 +99,9 @@ def _reached_states(reading: _Arcs, silent: _Arcs, starts: Ints, length: int, le
             layer, edges = np.concatenate([layer, fresh]), edges + len(arcs)
         layers.append(layer)
         arcs = places_of(reading.source, layer)
-        nodes, edges = nodes + len(layer), edges + len(arcs) * (len(layers) <= length)
+        nodes += len(layer)
+        if len(layers) <= length:
+            edges += len(arcs)
         check_size(nodes, edges, length)
         layer = np.flatnonzero(np.bincount(reading.target[arcs]))
     return layers

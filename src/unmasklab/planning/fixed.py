@@ -1,4 +1,13 @@
-"""Simulated annealing over fixed plans, which give each slot one step."""
+"""Simulated annealing over fixed plans, which give each slot one step.
+
+Take 2 steps for two words, each aabb or bbaa by a coin of its own. The plan 11112222 reveals a whole word at once, and
+so draws its letters apart: that costs 3 ln 2 nats in each step. The plan 12221222 costs nothing.
+
+1. Start from the best of a few regular plans.
+2. Anneal, in rounds that grow cooler: propose a move, such as putting slot 2 off to step 2, and work out what the steps
+   that it touches now cost on draws from p. Keep it if the error falls, and at times if it rises a little.
+3. After each round, judge its plan on one large sample that all rounds share, and keep the best.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -28,15 +37,7 @@ def search_fixed(oracle: Oracle, steps: int, rng: np.random.Generator, effort: E
     sizes = [effort.affordable(size, steps) for size in ROUNDS]
     judge = _Draws(oracle, sizes[-1], rng, effort)
     # There are many starting plans, so on a costly target each gets a briefer look.
-    draws = _Draws(oracle, effort.affordable(sizes[0], 8 * steps), rng, effort)
-    errors = []
-    # In text, dependence fades with distance.
-    combs = [_comb(len(oracle.blank), steps)] if oracle.weighted else []
-    for plan in chain(combs, _starting_plans(len(oracle.blank), steps)):
-        errors.append((draws.error(plan), plan))
-        if effort.done > until / 10 and len(errors) >= FEWEST_STARTS:
-            break
-    plan = min(errors, key=lambda pair: pair[0])[1]
+    plan = _best_start(_Draws(oracle, effort.affordable(sizes[0], 8 * steps), rng, effort), steps, until / 10)
     best, least = plan, judge.error(plan)
     for number, size in enumerate(sizes):
         if least < NO_ERROR or steps == 1 or effort.done >= until:
@@ -49,8 +50,19 @@ def search_fixed(oracle: Oracle, steps: int, rng: np.random.Generator, effort: E
     return best
 
 
+def _best_start(draws: "_Draws", steps: int, until: float) -> Ints:
+    slots, tried = len(draws.oracle.blank), []
+    # In text, dependence fades with distance.
+    combs = [_comb(slots, steps)] if draws.oracle.weighted else []
+    for plan in chain(combs, _starting_plans(slots, steps)):
+        tried.append((draws.error(plan), plan))
+        if draws.effort.done > until and len(tried) >= FEWEST_STARTS:
+            break
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
 class _Draws:
-    """Distinct draws from p, with their shares."""
+    """Distinct draws from p, with their shares. If they are all of p's strings, the shares are exact."""
 
     def __init__(self, oracle: Oracle, size: int, rng: np.random.Generator, effort: Effort) -> None:
         canvases, counts = np.unique(oracle.sample(size, int(rng.integers(2**62))), axis=0, return_counts=True)
@@ -122,20 +134,35 @@ def _try_move(draws: _Draws, plan: Ints, steps: Ints, old: Floats, allowed_rise:
 
 def _propose(plan: Ints, steps: int, rng: np.random.Generator) -> Ints:
     """Swap two nearby slots, or move one slot or an evenly spaced run of them."""
-    proposal, slot, kind = plan.copy(), rng.integers(1, len(plan)), rng.random()
+    slot, kind = int(rng.integers(1, len(plan))), rng.random()
     if kind < 0.3:
-        other = np.clip(slot + rng.choice([-1, 1]) * rng.geometric(0.3), 1, len(plan) - 1)
-        proposal[[slot, other]] = plan[[other, slot]]
-        return proposal
+        return _swapped(plan, slot, rng)
     count = 1 if kind < 0.75 else round(len(plan) ** rng.random())
-    slots = np.arange(slot, *((0, -1) if rng.random() < 0.5 else (len(plan), 1)))[:: rng.choice([1, 1, 2, 4])][:count]
-    shifts = rng.random() < 0.6
-    proposal[slots] = (plan[slots] + rng.choice([-1, 1])).clip(1, steps) if shifts else rng.integers(1, steps + 1)
+    onward = np.arange(slot, 0, -1) if rng.random() < 0.5 else np.arange(slot, len(plan))
+    spacing = rng.choice([1, 1, 2, 4])
+    return _moved(plan, onward[::spacing][:count], steps, rng)
+
+
+def _swapped(plan: Ints, slot: int, rng: np.random.Generator) -> Ints:
+    other = np.clip(slot + rng.choice([-1, 1]) * rng.geometric(0.3), 1, len(plan) - 1)
+    proposal = plan.copy()
+    proposal[[slot, other]] = plan[[other, slot]]
+    return proposal
+
+
+def _moved(plan: Ints, slots: Ints, steps: int, rng: np.random.Generator) -> Ints:
+    """Each by one step the same way, or all into one step."""
+    proposal = plan.copy()
+    if rng.random() < 0.6:
+        proposal[slots] = (plan[slots] + rng.choice([-1, 1])).clip(1, steps)
+    else:
+        proposal[slots] = rng.integers(1, steps + 1)
     return proposal
 
 
 def _comb(slots: int, steps: int) -> Ints:
     """Each step takes every `steps`-th slot, halfway between those of the steps before."""
+    # Sorted by their binary digits read backward, the offsets of 4 steps come as 0, 2, 1, 3.
     turns = np.argsort([f"{offset:016b}"[::-1] for offset in range(steps)]).argsort()
     slot = np.arange(slots)
     return np.where(slot > 0, 1 + turns[slot % steps], 0)
@@ -148,7 +175,14 @@ def _starting_plans(slots: int, steps: int) -> Iterator[Ints]:
     for spacing in (1, 2, 3):
         for shift in range(2 * spacing):
             for position in (slot + shift, slots - slot + shift):
-                mark = position // spacing
-                height = np.where(position % spacing, 0, (spacing > 1) + np.log2((mark & -mark).clip(1))).astype(int)
+                height = _ruler(position, spacing)
                 for plan in (steps - height, 1 + height):
                     yield np.where(slot > 0, plan.clip(1, steps), 0)
+
+
+def _ruler(position: Ints, spacing: int) -> Ints:
+    """The marks 1, 2, 3, 4, … have the heights 0, 1, 0, 2, …, or one more if slots of height 0 lie between them."""
+    mark = position // spacing
+    lowest_bit = (mark & -mark).clip(1)
+    height = np.log2(lowest_bit).astype(int) + (1 if spacing > 1 else 0)
+    return np.where(position % spacing, 0, height)

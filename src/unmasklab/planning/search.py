@@ -17,14 +17,14 @@ from unmasklab.runtime.progress import progress_bar
 FIXED_SHARE = 0.35
 
 
-class Search(Settings):
+class PlanSearch(Settings):
     steps: int = Field(ge=1, le=MAX_PLAN_STEPS)
     adaptive: bool = False
     seconds: float = Field(default=110, gt=0)
     seed: int = Field(default=0, ge=0, lt=2**63)
 
 
-def search_plan(oracle: Oracle, search: Search) -> PlanFile:
+def search_plan(oracle: Oracle, search: PlanSearch) -> PlanFile:
     """The plan with the least sampling error that the search finds. Its draws are not those of any cell's seed."""
     if oracle.length > MAX_PLAN_LENGTH:
         raise InputError(f"the length is {oracle.length:,}, but the limit for a plan is {MAX_PLAN_LENGTH:,}")

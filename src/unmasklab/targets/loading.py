@@ -15,7 +15,7 @@ from unmasklab.languages.regex.counting import regex_automaton
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.plugins import load_named, plugin_file, plugin_fingerprint
 from unmasklab.targets.built_in.library import BY_LABEL, BY_NAME
-from unmasklab.targets.built_in.tasks import Copy, Latin, Replace, Shuffle, Sudoku, Task
+from unmasklab.targets.built_in.tasks import Copy, Latin, Replace, Shuffle, Sudoku, TaskOptions
 from unmasklab.targets.files.arrays import load_arrays
 from unmasklab.targets.files.other_forms import ARPA, OPENFST, refuse_doubtful_list
 from unmasklab.targets.files.pcfg import parse_pcfg
@@ -24,7 +24,7 @@ from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.ngrams import NGramFile, Stdlib
 from unmasklab.targets.vocabulary import Vocabulary
 
-WITH_OPTIONS: dict[str, type[NGramFile | Stdlib | StringsFile | Task]] = {
+WITH_OPTIONS: dict[str, type[NGramFile | Stdlib | StringsFile | TaskOptions]] = {
     "ngram": NGramFile,
     "stdlib": Stdlib,
     "strings": StringsFile,

@@ -14,11 +14,11 @@ import numpy as np
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CYCLE
 
-Body = tuple[Hashable, ...]
-Rules = dict[Hashable, list[tuple[Body, Decimal]]]
+RightSide = tuple[Hashable, ...]
+DecimalRules = dict[Hashable, list[tuple[RightSide, Decimal]]]
 #: Bodies of one or two symbols, each with the base-2 logarithm of its weight.
 #: A one-symbol body names a symbol number, or a nonterminal that stands earlier.
-NormalRules = dict[Hashable, list[tuple[Body, float]]]
+NormalRules = dict[Hashable, list[tuple[RightSide, float]]]
 
 
 ZERO, ONE = Decimal(0), Decimal(1)
@@ -39,8 +39,8 @@ def _log2(weight: Decimal) -> float:
     return float(np.log2(float(weight.scaleb(-tens))) + tens * np.log2(10))
 
 
-def _binarised(rules: Mapping[Hashable, Sequence[tuple[Sequence[Hashable], float]]]) -> Rules:
-    short: Rules = {head: [] for head in rules}
+def _binarised(rules: Mapping[Hashable, Sequence[tuple[Sequence[Hashable], float]]]) -> DecimalRules:
+    short: DecimalRules = {head: [] for head in rules}
     for head, alternatives in rules.items():
         for symbols, weight in alternatives:
             if weight > 0:
@@ -53,7 +53,7 @@ def _binarised(rules: Mapping[Hashable, Sequence[tuple[Sequence[Hashable], float
     return short
 
 
-def _empty_weights(rules: Rules) -> dict[Hashable, Decimal]:
+def _empty_weights(rules: DecimalRules) -> dict[Hashable, Decimal]:
     """The weight with which each nonterminal derives nothing, for those that can."""
     empty: dict[Hashable, Decimal] = {}
     while found := [
@@ -67,7 +67,7 @@ def _empty_weights(rules: Rules) -> dict[Hashable, Decimal]:
     return empty
 
 
-def _newton_step(group: list[Hashable], rules: Rules, empty: dict[Hashable, Decimal]) -> bool:
+def _newton_step(group: list[Hashable], rules: DecimalRules, empty: dict[Hashable, Decimal]) -> bool:
     """Raise the group's weights toward the least solution of their equations. True once they are there."""
     place = {head: number for number, head in enumerate(group)}
     slopes, gaps = np.full((len(group), len(group)), ZERO), np.array([-empty[head] for head in group])
@@ -84,8 +84,8 @@ def _newton_step(group: list[Hashable], rules: Rules, empty: dict[Hashable, Deci
     return all(steps[head] <= CONVERGED * empty[head] for head in group)
 
 
-def _without_empty(rules: Rules, empty: dict[Hashable, Decimal]) -> Rules:
-    kept: Rules = {head: [rule for rule in bodies if rule[0]] for head, bodies in rules.items()}
+def _without_empty(rules: DecimalRules, empty: dict[Hashable, Decimal]) -> DecimalRules:
+    kept: DecimalRules = {head: [rule for rule in bodies if rule[0]] for head, bodies in rules.items()}
     for head, bodies in rules.items():
         for body, weight in bodies:
             if len(body) == 2:
@@ -97,10 +97,10 @@ def _without_empty(rules: Rules, empty: dict[Hashable, Decimal]) -> Rules:
     return kept | {head: [] for head in barren}
 
 
-def _without_unit_cycles(rules: Rules) -> Rules:
+def _without_unit_cycles(rules: DecimalRules) -> DecimalRules:
     """A nonterminal on a cycle becomes a sum over the cycle's members, of their rules that leave it."""
     units = {head: [body[0] for body, _ in rules[head] if len(body) == 1 and body[0] in rules] for head in rules}
-    normal: Rules = {}
+    normal: DecimalRules = {}
     for group in _components(units):
         if len(group) == 1 and group[0] not in units[group[0]]:
             normal[group[0]] = rules[group[0]]

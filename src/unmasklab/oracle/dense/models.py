@@ -12,7 +12,7 @@ from unmasklab.targets.weighted import HiddenMarkov, NGram, token_ids
 
 
 @dataclass(frozen=True)
-class Symbols:
+class OwnTokens:
     """An n-gram's new value is its symbol."""
 
     tokens: Ints
@@ -40,13 +40,13 @@ class Symbols:
         rows[:, : first.shape[1]], rows[:, MASK + 1 :][:, : len(self.tokens[EOS:])] = first, posterior[:, EOS:]
         return rows
 
-    def unweighted(self) -> "Symbols":
+    def unweighted(self) -> "OwnTokens":
         return self
 
 
 @dataclass(frozen=True)
 class Emissions:
-    """A hidden state weighs every token. The methods are those of `Symbols`."""
+    """A hidden state weighs every token. The methods are those of `OwnTokens`."""
 
     #: (token, 1, state)
     weights: Weights
@@ -91,7 +91,7 @@ class Chain:
     tables: list[Weights]
     #: The weight of stopping in each state after a step.
     ends: list[Weights]
-    output: Symbols | Emissions
+    output: OwnTokens | Emissions
 
     @classmethod
     def of(cls, model: NGram | HiddenMarkov, vocab: int) -> "Chain":
@@ -124,7 +124,7 @@ class Chain:
         tables = [after(model.table, read).reshape(1, -1, symbols) for read in range(context)]
         tables.append(after(model.table, context).reshape(symbols, -1, symbols))
         ends = [Weights(after(end, read + 1).ravel()) for read in range(context)]
-        return cls(list(map(Weights, tables)), ends, Symbols(token_ids(np.arange(symbols))))
+        return cls(list(map(Weights, tables)), ends, OwnTokens(token_ids(np.arange(symbols))))
 
     def table(self, step: int) -> Weights:
         return self.tables[min(step, len(self.tables) - 1)]

@@ -16,7 +16,7 @@ from unmasklab.targets.vocabulary import Vocabulary
 NEWCOMER, ARROW = "*", ">"
 
 
-class Task(Options):
+class TaskOptions(Options):
     first: ClassVar[str] = "n"
 
     def load(self, name: str) -> Grammar:
@@ -27,11 +27,11 @@ class Task(Options):
 
 
 @cache
-def _build(task: Task, name: str) -> Grammar:
+def _build(task: TaskOptions, name: str) -> Grammar:
     return task.build(name)
 
 
-class WaitingLine(Task):
+class WaitingLine(TaskOptions):
     """A line of `n` people, abc…, is given, and a string is the answer alone.
 
     With `names`, the line is any `n` of that many people, and stands before the answer as its prompt: `cab>…`.
@@ -75,7 +75,7 @@ class WaitingLine(Task):
             line, _, answer = text.partition(ARROW) if prompted else (people, "", text)
             return len(line) == len(set(line) & set(people)) == self.n == len(answer) and self.answers(line, answer)
 
-        alphabet = people + self.extra + ARROW * prompted
+        alphabet = people + self.extra + (ARROW if prompted else "")
         start = (False, "") if prompted else (True, self.owed(people))
         return Grammar(
             name=name,
@@ -127,7 +127,7 @@ class Replace(WaitingLine):
         return [new for old, new in zip(line, answer, strict=True) if new != old] == [NEWCOMER]
 
 
-class Latin(Task):
+class Latin(TaskOptions):
     """A grid, row by row, with each digit once in each row and column."""
 
     n: int = Field(ge=1, le=MAX_LATIN)
@@ -168,8 +168,13 @@ class Latin(Task):
             definition=Automaton(digits, (0, 0), step, lambda state: state[0] == cells),
             rule1=rule,
             length=cells,
-            prompts=f"keep:{self.clues}{',unique=true' * self.unique}" if self.clues else None,
+            prompts=self._prompts(),
         )
+
+    def _prompts(self) -> str | None:
+        if not self.clues:
+            return None
+        return f"keep:{self.clues},unique=true" if self.unique else f"keep:{self.clues}"
 
 
 class Sudoku(Latin):

@@ -140,6 +140,7 @@ def _check_headless(rows: Rows, separator: str) -> None:
 
 def _weight(text: str, line: int, decimal_commas: bool) -> float:
     # Among decimal commas, a point may stand for thousands just as a comma may.
-    if re.fullmatch(rf"[1-9]\d{{0,2}}[,{'.' * decimal_commas}]\d{{3}}", text):
+    doubtful = "[,.]" if decimal_commas else ","
+    if re.fullmatch(rf"[1-9]\d{{0,2}}{doubtful}\d{{3}}", text):
         raise InputError(f"line {line}: the weight {text!r} can be read in two ways; write it as 1234, or as 1.2340")
     return read_weight(text if "." in text else text.replace(",", "."), f"line {line}")
