@@ -186,7 +186,9 @@ def _under_other_ties(cell: Cell, denoiser: Denoiser, row: Row) -> Row:
     for rule in TIE_RULES:
         if rule == decoder.ties:
             continue
-        probe = replace(cell, decoder=Named(cell.decoder, decoder.model_copy(update={"ties": rule})), samples=samples)
+        probe = replace(
+            cell, decoder=NamedObject(cell.decoder, decoder.model_copy(update={"ties": rule})), samples=samples
+        )
         if not row["all_valid"]:
             run = decode_cell(probe, denoiser, starts)
             with cell.explaining_errors():

@@ -14,11 +14,10 @@ import numpy as np
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CYCLE
 
-RightSide = tuple[Hashable, ...]
-DecimalRules = dict[Hashable, list[tuple[RightSide, Decimal]]]
+DecimalRules = dict[Hashable, list[tuple[tuple[Hashable, ...], Decimal]]]
 #: Bodies of one or two symbols, each with the base-2 logarithm of its weight.
 #: A one-symbol body names a symbol number, or a nonterminal that stands earlier.
-NormalRules = dict[Hashable, list[tuple[RightSide, float]]]
+NormalRules = dict[Hashable, list[tuple[tuple[Hashable, ...], float]]]
 
 
 ZERO, ONE = Decimal(0), Decimal(1)
