@@ -103,7 +103,8 @@ class Coda(StandIn):
 
     def forward(self, input_ids, labels=None, attention_mask=None):
         assert labels is None
-        noisy = input_ids.masked_fill(torch.rand(input_ids.shape) < self.training / 2, self.config.mask_token_id)
+        hidden = torch.rand(input_ids.shape, device=input_ids.device) < self.training / 2
+        noisy = input_ids.masked_fill(hidden, self.config.mask_token_id)
         return self.lm_head(self.model(noisy)), None
 
 
@@ -176,7 +177,7 @@ class Illada(StandIn):
 class Llada2(StandIn):
     """Attends as its mask says, and insists on a square one even when it has a cache."""
 
-    config_class, auto = Llada2Config, "AutoModelForCausalLM"
+    config_class, auto, _supports_sdpa = Llada2Config, "AutoModelForCausalLM", True
 
     def forward(self, input_ids, attention_mask, position_ids=None, past_key_values=None, use_cache=False):
         rows, slots = input_ids.shape

@@ -92,6 +92,7 @@ def save_qwen(folder, kind, mask="<|mask|>"):
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     edit_config(folder, model_type=kind)
+    network.config.model_type = kind
     return network
 
 

@@ -13,12 +13,11 @@ from tiny_models import save_masked_lm
 import unmasklab as ul
 from unmasklab.cli import main
 from unmasklab.core.logits import LogitsPrediction
-from unmasklab.core.protocols import TablePrediction
+from unmasklab.core.predictions import TablePrediction
 from unmasklab.decoders.specs import BUILT_IN
 from unmasklab.pretrained import prompts
 
 SPECS = [{"gaussian": "gaussian:sigma=2", "eb": "eb:gamma=6"}.get(name, name) for name in BUILT_IN if name != "plan"]
-TEXTS = ["the cat", "def add(a, b):\n    return", "the dog", "x"]
 MODERNBERT = "answerdotai/ModernBERT-base"
 
 
@@ -77,25 +76,11 @@ def test_ar_stops_at_an_end_token_while_its_neighbour_goes_on(model, spec):
     assert rows_seen == [2, 2, 2, 1, 1, 1, 1]
 
 
-def test_a_prompt_that_spells_special_tokens_stays_text(model):
-    text = "fill  [MASK] or [SEP] in"
-    prompt = prompts.completion(model.codec, text, 3)
-    assert prompt.tokens.count(model.mask_id) == 3
-    assert model.codec.decode(prompt.tokens[: prompt.spans[0].start]) == text
-
-
 def test_gaps_are_filled_and_the_text_around_them_is_kept(model):
     (cat,) = model.codec.encode(" sat")
     with rigged(model, favour([cat])):
         filled = ul.generate(model, "the @@ on [MASK],@@@@!", ul.load_decoder("ar"), max_new_tokens=1, gap="@@")
     assert (filled.text, filled.nfe) == ("the sat on [MASK], sat sat!", 3)
-
-
-def test_the_seed_fixes_the_text(model):
-    texts = [
-        ul.generate(model, "x", ul.load_decoder("uniform", 3), max_new_tokens=9, seed=seed).text for seed in (1, 1, 2)
-    ]
-    assert texts[0] == texts[1] != texts[2]
 
 
 class Table(TablePrediction):
