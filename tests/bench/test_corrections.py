@@ -9,7 +9,7 @@ from conftest import ROOT
 import unmasklab as ul
 from unmasklab.bench.cell import Cell
 from unmasklab.bench.measure import measure_cell
-from unmasklab.bench.table import ERRORS, read_results, write_results
+from unmasklab.bench.table import ERRORS, FORMAT, read_results
 
 SWEEP = ["sweep", "--config", "grid.yaml", "--out-dir", ".", "--workers", "1", "--json"]
 
@@ -43,7 +43,7 @@ def test_a_resume_measures_them_again_and_sets_the_old_rows_aside(table, cli, tm
 
 
 def test_a_table_with_only_outdated_rows_draws_nothing(table, cli):
-    write_results(table, [row for row in read_results(table) if row["outdated"]])
+    FORMAT.write(table, [row for row in read_results(table) if row["outdated"]])
     with pytest.warns(UserWarning, match="outdated"), pytest.raises(ul.InputError):
         ul.figures.accuracy(table)
     cli("report", ".", "--workers", "1")
@@ -80,6 +80,6 @@ def test_a_tempered_row_gets_the_errors_that_its_format_lacked(tmp_path):
     fresh = measure_cell(cell)
     assert fresh["sampling_error"] > 0
     old = fresh | dict.fromkeys((*ERRORS, "nfe_all")) | {"format_version": 1}
-    write_results(tmp_path / "tempered/results.csv", [old])
+    FORMAT.write(tmp_path / "tempered/results.csv", [old])
     grid = {"grammar": "L4", "length": 8, "decoder": "halton", "steps": 2, "temperature": 0.8, "samples": 50}
     assert ul.sweep(grid, tmp_path / "tempered").to_dicts() == [fresh]

@@ -14,7 +14,7 @@ import unmasklab as ul
 from unmasklab.bench import sweep as sweeping
 from unmasklab.bench.grid import cells_of, load_grids
 from unmasklab.bench.measure import measure_cell
-from unmasklab.bench.table import cell_of, read_results, write_results
+from unmasklab.bench.table import FORMAT, cell_of, read_results
 
 CONFIG = """\
 grammars: [L3, l4]
@@ -159,7 +159,7 @@ def measured_rows():
 
 @pytest.fixture
 def table(tmp_path):
-    write_results(path := tmp_path / "table" / "results.csv", measured_rows())
+    FORMAT.write(path := tmp_path / "table" / "results.csv", measured_rows())
     return path
 
 
@@ -176,7 +176,7 @@ def test_a_users_own_column_is_never_dropped(table, refusal, config):
 
 
 def test_a_report_refuses_one_cell_from_two_versions_of_a_file(table, refusal):
-    write_results(table.with_name("other.csv"), [row | {"inputs": "x1"} for row in read_results(table)])
+    FORMAT.write(table.with_name("other.csv"), [row | {"inputs": "x1"} for row in read_results(table)])
     assert "two versions" in refusal("report", table, table.with_name("other.csv"))
 
 
@@ -206,7 +206,7 @@ def test_a_damaged_or_newer_table_is_refused(table, damage, message):
 @pytest.mark.parametrize("name", ["=1+1.lark", "'=1.lark", "@a.lark", "'a.lark"])
 def test_text_never_becomes_a_formula(table, name):
     row = read_results(table)[0]
-    write_results(table, [row | {"grammar": name}])
+    FORMAT.write(table, [row | {"grammar": name}])
     assert table.read_text().splitlines()[1].startswith("'")
     assert cell_of(read_results(table)[0]) == replace(cell_of(row), grammar=name)
 
@@ -224,11 +224,11 @@ def test_a_table_with_excels_separator_line(table, line, separator):
 
 def test_two_rows_for_one_cell_are_named_where_they_differ(table, refusal, config):
     rows = read_results(table)
-    write_results(table, [*rows, rows[1]])
+    FORMAT.write(table, [*rows, rows[1]])
     assert read_results(table) == rows
-    write_results(table.with_name("other.csv"), [rows[1] | {"nfe": 1.25}])
+    FORMAT.write(table.with_name("other.csv"), [rows[1] | {"nfe": 1.25}])
     assert f"({cell_of(rows[1])}) has two rows" in refusal("report", table, table.with_name("other.csv"))
-    write_results(table, [*rows, rows[1] | {"nfe": 1.25}])
+    FORMAT.write(table, [*rows, rows[1] | {"nfe": 1.25}])
     for command in (["report", table], ["sweep", "--config", config, "--out-dir", table.parent]):
         assert "rows 2 and 21 below the header" in refusal(*command)
     assert len(table.read_text().splitlines()) == 22

@@ -7,7 +7,7 @@ from conftest import ROOT
 
 import unmasklab as ul
 from unmasklab.bench.cell import Cell
-from unmasklab.bench.table import read_results, write_results
+from unmasklab.bench.table import FORMAT, read_results
 from unmasklab.cli import main
 from unmasklab.figures.curves import steps_to_90
 from unmasklab.figures.definitions import oracle_marginals
@@ -89,7 +89,7 @@ def test_cost_is_interpolated_on_a_log_scale():
 
 def test_a_report_needs_only_the_table_and_keeps_text_as_text(cli, rows, tmp_path):
     failed = next(row for row in rows if not row["valid"])
-    write_results(
+    FORMAT.write(
         tmp_path / "results.csv",
         [failed | {"grammar": r"<script>$\frac$", "decoder": "<b>.py:Mine", "sampling_error": inf}],
     )

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from unmasklab.bench.cell import Cell
 from unmasklab.bench.corrections import outdated_notices, retired_cells
 from unmasklab.bench.grid import Grid, cells_of, grids_of, load_grids
 from unmasklab.bench.measure import cost_columns, measure_cell, sample_columns
-from unmasklab.bench.objects import PREFIX, Named, Names
+from unmasklab.bench.objects import PREFIX, NamedObject, Names, SpecOrObject
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
@@ -30,7 +31,7 @@ from unmasklab.runtime.outputs import check_writable
 if TYPE_CHECKING:
     import polars as pl
 
-Config = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+SweepConfig = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 def measure(
@@ -80,14 +81,14 @@ def measure(
         )
     if not isinstance(guard, bool | np.bool_) and guard is not oracle:
         raise InputError(f"guard is {guard!r:.80}, but must be True or False")
-    names, is_made = Names(), isinstance(decoder, Run | list) or hasattr(decoder, "shape")
-    cell = Cell(
+    names = Names()
+    is_made = isinstance(decoder, Run | list) or hasattr(decoder, "shape")
+    cell = Cell.of(
         grammar=names.grammar(oracle),
-        length=oracle.length,
-        prior=oracle.prior,
-        prompts=_spec(prompts, _prompts),
-        denoiser=_spec(denoiser, names.denoiser),
-        decoder="ar" if is_made else _spec(decoder, names.decoder),
+        prompts=_prompts(prompts),
+        denoiser=_spec_or_object(names.denoiser, denoiser),
+        # Finished samples have no decoder. This one stands in while the cell is checked.
+        decoder="ar" if is_made else _spec_or_object(names.decoder, decoder),
         steps=steps,
         sampler=sampler,
         temperature=temperature,
@@ -101,7 +102,9 @@ def measure(
 
 def _measure_samples(cell: Cell, made: Any) -> table.Row:
     oracle, run = cell.oracle(), made if isinstance(made, Run) else None
-    given = run.tokens if run else made.cpu() if hasattr(made, "cpu") else made
+    given = run.tokens if run else made
+    if hasattr(given, "cpu"):
+        given = given.cpu()
     tokens = check_canvas(given, len(oracle.blank), oracle.vocab_size)
     cell = replace(cell, samples=len(tokens))
     cell = _with_prompts_of(run, cell) if run else cell.checked()
@@ -127,12 +130,14 @@ def _with_prompts_of(run: Run, cell: Cell) -> Cell:
             f"the run did not start from these prompts ({checked.prompts or 'a blank canvas'}); "
             "leave out prompts=, since a Run brings its own"
         )
-    own = "canvas:" if (began == blank).all() else _prompts(began[0] if (began == began[0]).all() else began)
-    return replace(cell, prompts=own).checked()
+    if (began == blank).all():
+        return cell.changed(prompts="canvas:").checked()
+    all_alike = (began == began[0]).all()
+    return cell.changed(prompts=_prompts(began[0] if all_alike else began)).checked()
 
 
 def sweep(
-    config: Config,
+    config: SweepConfig,
     out_dir: str | os.PathLike[str] | None = None,
     *,
     workers: int | None = 1,
@@ -193,24 +198,27 @@ def _with_names(grid: Any, names: Names) -> Any:
     """The grid as a YAML file would give it: lists of plain values, with objects under their names."""
     if not isinstance(grid, Mapping):
         return grid
-    namers = {"grammars": names.grammar, "denoisers": names.denoiser, "decoders": names.decoder, "prompts": _prompts}
+    namers: dict[str, Callable[[Any], object]] = {
+        "grammars": partial(_spec_or_object, names.grammar),
+        "denoisers": partial(_spec_or_object, names.denoiser),
+        "decoders": partial(_spec_or_object, names.decoder),
+        "prompts": _prompts,
+    }
     plain = {}
     for key, given in grid.items():
         if namer := namers.get(Grid.field_named(str(key))):
-            plain[key] = [_spec(item, namer) for item in (given if isinstance(given, list | tuple) else [given])]
+            plain[key] = [namer(item) for item in (given if isinstance(given, list | tuple) else [given])]
         elif given is not None:
             plain[key] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
     return plain
 
 
-def _spec(given: Any, namer: Callable[[Any], Named]) -> Any:
-    if given is None and namer is _prompts:
-        return None
-    return os.fspath(given) if isinstance(given, str | os.PathLike) and namer is not _prompts else namer(given)
+def _spec_or_object(namer: Callable[[Any], NamedObject], given: Any) -> SpecOrObject:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else namer(given)
 
 
-def _prompts(prompts: Any) -> Any:
+def _prompts(prompts: Any) -> SpecOrObject | None:
     """Listed prompts get their name when the cell is checked, since that takes the vocabulary."""
     if isinstance(prompts, os.PathLike):
         return f"file:{os.fspath(prompts)}"
-    return prompts if isinstance(prompts, str) else Named("given", prompts)
+    return prompts if prompts is None or isinstance(prompts, str) else NamedObject("given", prompts)

@@ -1,15 +1,17 @@
 """A cell: everything that one row of results depends on."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path
+from typing import Any
 
 from unmasklab.bench.denoisers import denoiser_fingerprint, load_denoiser, standard_denoiser
-from unmasklab.bench.objects import Named, split_name, value_of
+from unmasklab.bench.objects import NamedObject, SpecOrObject, split_name, value_of
 from unmasklab.core.arrays import Canvases
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Decoder, Denoiser, Sampler
+from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.core.sampling import Sampler
 from unmasklab.core.settings import Draws
 from unmasklab.decoders.schedules import Uniform
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
@@ -23,7 +25,10 @@ from unmasklab.targets.loading import load_grammar
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
-    """Its grammar, prompts, denoiser and decoder are specs, or objects that are `Named`."""
+    """Its grammar, prompts, denoiser and decoder are specs, or the names of `objects`.
+
+    It compares, prints and is stored by those names alone.
+    """
 
     grammar: str
     length: int
@@ -38,6 +43,40 @@ class Cell:
     guard: bool = False
     samples: int = 500
     seed: int = 0
+    #: What was given in the place of a spec, by its field.
+    objects: Mapping[str, NamedObject] = field(default_factory=dict, compare=False, repr=False)
+
+    @staticmethod
+    def of(*, grammar: SpecOrObject, length: int | None = None, prior: str | None = None, **others: Any) -> "Cell":
+        """From specs and objects alike. The length and the prior are by default a task's or an oracle's own."""
+        given = value_of(grammar)
+        if length is None:
+            length = given.length if isinstance(given, Oracle) else load_grammar(given).length
+        if prior is None:
+            prior = given.prior if isinstance(given, Oracle) else Cell.prior
+        values: dict[str, Any] = {"grammar": grammar, "length": length, "prior": prior, **others}
+        objects = {part: value for part, value in values.items() if isinstance(value, NamedObject)}
+        values |= {part: value.name for part, value in objects.items()}
+        if length is None:
+            raise InputError(f"{values['grammar']} has no length of its own; give the length")
+        return Cell(**values, objects=objects)
+
+    def changed(self, **changes: Any) -> "Cell":
+        """A copy with other values, which may be objects."""
+        return Cell.of(**{part: self.given(part) for part in self.columns()} | changes)
+
+    def given(self, part: str) -> Any:
+        """The `NamedObject` that a field names, or else the field's own value."""
+        return self._object(part) or getattr(self, part)
+
+    def _object(self, part: str) -> NamedObject | None:
+        named = self.objects.get(part)
+        # A copy with another spec in the field must not run the old object.
+        return named if named and named.name == getattr(self, part) else None
+
+    def columns(self) -> dict[str, Any]:
+        """As a table has it."""
+        return {name: value for name, value in vars(self).items() if name != "objects"}
 
     def checked(self) -> "Cell":
         """The same cell in its one standard spelling. Refuses a cell that cannot run."""
@@ -48,13 +87,13 @@ class Cell:
             raise InputError(f"samples is {self.samples}, but a cell needs at least 1")
         oracle = self.oracle()
         draws.check_fits(len(oracle.blank))
-        cell = Cell(
-            grammar=self.grammar if isinstance(self.grammar, Named) else oracle.grammar.name,
+        cell = Cell.of(
+            grammar=self._object("grammar") or oracle.grammar.name,
             length=oracle.length,
             prior=oracle.prior,
-            prompts=_standard_prompts(oracle, self.prompts),
-            denoiser=standard_denoiser(self.denoiser, oracle, draws.seed),
-            decoder=self.decoder if isinstance(self.decoder, Named) else standard_spec(self.decoder, decoder),
+            prompts=_standard_prompts(oracle, self.given("prompts")),
+            denoiser=standard_denoiser(self.given("denoiser"), oracle, draws.seed),
+            decoder=self._object("decoder") or standard_spec(self.decoder, decoder),
             steps=decoder.steps,
             sampler=sampler.name,
             temperature=sampler.temperature,
@@ -69,15 +108,19 @@ class Cell:
         return cell
 
     def oracle(self) -> Oracle:
-        given = value_of(self.grammar)
+        given = value_of(self.given("grammar"))
         if isinstance(given, Oracle) and (given.length, given.prior) == (self.length, self.prior):
             return given
-        grammar = grammar_of(self.grammar)
+        grammar = self._load_grammar()
         with explain_errors_in(plugin_file(self.grammar)):
             return _cached_oracle(grammar, self.length, self.prior)
 
+    def _load_grammar(self) -> Grammar:
+        given = value_of(self.given("grammar"))
+        return given.grammar if isinstance(given, Oracle) else load_grammar(given)
+
     def load_decoder(self) -> Decoder:
-        given = value_of(self.decoder)
+        given = value_of(self.given("decoder"))
         if isinstance(given, str):
             return load_decoder(given, self.steps)
         if isinstance(given, type):
@@ -90,17 +133,18 @@ class Cell:
     def load_denoiser(self) -> Denoiser:
         oracle = self.oracle()
         with explain_errors_in(plugin_file(self.denoiser)):
-            return load_denoiser(self.denoiser, oracle, self.seed)
+            return load_denoiser(self.given("denoiser"), oracle, self.seed)
 
     def starts(self) -> Canvases | None:
         """Each sample's prompt; None where all start from the blank canvas."""
         if self.prompts is None:
             return None
-        return _cached_starts(self.oracle(), self.prompts, self._prompts_fingerprint(), self.samples, self.seed).copy()
+        prompts, fingerprint = self.given("prompts"), self._prompts_fingerprint()
+        return _cached_starts(self.oracle(), prompts, fingerprint, self.samples, self.seed).copy()
 
     def explaining_errors(self) -> AbstractContextManager[None]:
         """Around work that runs the user's files."""
-        decoder: Path | None = None if isinstance(self.decoder, Named) else decoder_file(self.decoder)
+        decoder = None if self._object("decoder") else decoder_file(self.decoder)
         return explain_errors_in(plugin_file(self.grammar), plugin_file(self.denoiser), decoder)
 
     def with_the_plans_budget(self) -> "Cell":
@@ -109,16 +153,17 @@ class Cell:
 
     def inputs(self) -> str | None:
         """A fingerprint of the files and objects behind this cell, if there are any."""
+        grammar, decoder = self._object("grammar"), self._object("decoder")
         parts = [
-            getattr(self.grammar, "fingerprint", None) or grammar_of(self.grammar).fingerprint,
-            getattr(self.decoder, "fingerprint", None) or spec_fingerprint(self.decoder),
-            denoiser_fingerprint(self.denoiser),
+            (grammar and grammar.fingerprint) or self._load_grammar().fingerprint,
+            (decoder and decoder.fingerprint) or spec_fingerprint(self.decoder),
+            denoiser_fingerprint(self.given("denoiser")),
             self._prompts_fingerprint(),
         ]
         return "".join(filter(None, parts)) or None
 
     def _prompts_fingerprint(self) -> str | None:
-        return None if self.prompts is None or isinstance(self.prompts, Named) else prompts_fingerprint(self.prompts)
+        return None if self.prompts is None or self._object("prompts") else prompts_fingerprint(self.prompts)
 
     def __str__(self) -> str:
         parts = [
@@ -139,28 +184,13 @@ class Cell:
         return ", ".join(part for part in parts if isinstance(part, str))
 
 
-def grammar_of(spec: str) -> Grammar:
-    given = value_of(spec)
-    return given.grammar if isinstance(given, Oracle) else load_grammar(given)
-
-
-def length_of(grammar: str, length: int | None) -> int:
-    """The length that was asked for, or else the one that a task or an oracle has of its own."""
-    if length is None:
-        given = value_of(grammar)
-        length = given.length if isinstance(given, Oracle) else grammar_of(grammar).length
-    if length is None:
-        raise InputError(f"{grammar} has no length of its own; give the length")
-    return length
-
-
-def _standard_prompts(oracle: Oracle, prompts: str | None) -> str | None:
+def _standard_prompts(oracle: Oracle, prompts: SpecOrObject | None) -> SpecOrObject | None:
     name = standard_prompts(oracle, value_of(prompts))
-    return Named(name, prompts.value) if name and isinstance(prompts, Named) else name
+    return NamedObject(name, prompts.value) if name and isinstance(prompts, NamedObject) else name
 
 
 @lru_cache(maxsize=4)
-def _cached_starts(oracle: Oracle, prompts: str, fingerprint: str | None, samples: int, seed: int) -> Canvases:
+def _cached_starts(oracle: Oracle, prompts: SpecOrObject, fingerprint: str | None, samples: int, seed: int) -> Canvases:
     return starting_canvases(oracle, value_of(prompts), samples, seed)
 
 

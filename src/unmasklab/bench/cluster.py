@@ -14,7 +14,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.runtime.files import Snapshot
 
 Result = TypeVar("Result")
-Task = tuple[Cell, Snapshot]
+CellWithFiles = tuple[Cell, Snapshot]
 
 CONNECT_SECONDS = 10
 # The scheduler holds this many cells at once: enough for any cluster's workers, and no burden for a long sweep.
@@ -22,7 +22,7 @@ WINDOW = 5_000
 
 
 def map_on_cluster(
-    function: Callable[[Task], Result], tasks: Sequence[Task], address: str
+    function: Callable[[CellWithFiles], Result], tasks: Sequence[CellWithFiles], address: str
 ) -> Generator[Result, None, None]:
     """Results as they finish. Dask runs a lost worker's cells again elsewhere."""
     if not tasks:
@@ -62,7 +62,7 @@ def _connect(address: str) -> Any:
         ) from None
 
 
-def _run(function: Callable[[Task], Result], cell: Cell, files: Snapshot, wanted: str) -> Result:
+def _run(function: Callable[[CellWithFiles], Result], cell: Cell, files: Snapshot, wanted: str) -> Result:
     if version("unmasklab") != wanted:
         raise RuntimeError(f"a worker has unmasklab {version('unmasklab')}")
     return function((cell, files))

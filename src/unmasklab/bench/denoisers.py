@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from unmasklab.bench.objects import Named, value_of
+from unmasklab.bench.objects import NamedObject, SpecOrObject, value_of
 from unmasklab.core.errors import InputError
 from unmasklab.core.functions import as_denoiser
 from unmasklab.core.protocols import Denoiser, check_denoiser
@@ -17,32 +17,32 @@ from unmasklab.runtime.files import digest, read_bytes
 from unmasklab.runtime.plugins import load_named, plugin_file, plugin_fingerprint
 
 
-def checkpoint_of(spec: str) -> Path | None:
-    return None if isinstance(spec, Named) or Flaws.of_spec(spec) is not None or plugin_file(spec) else Path(spec)
-
-
-def standard_denoiser(spec: str, oracle: Oracle, seed: int) -> str:
+def standard_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> SpecOrObject:
     """An object that a spec would make again, such as `oracle.imperfect(slip=0.1)`, is spelt as that spec."""
     given = value_of(spec)
     if type(given) is ImperfectOracle and _same(given.oracle, oracle) and (given.seed == seed or not given.flaws.noise):
         return given.flaws.spec("oracle")
     if _same(given, oracle):
         return "oracle"
+    if isinstance(spec, NamedObject):
+        return spec
     if (flaws := Flaws.of_spec(spec)) is not None:
         return flaws.spec("oracle")
-    return spec if isinstance(spec, Named) else str(checkpoint_of(spec) or spec.strip())
+    return spec.strip() if plugin_file(spec) else str(Path(spec))
 
 
-def denoiser_fingerprint(spec: str) -> str | None:
-    if isinstance(spec, Named):
+def denoiser_fingerprint(spec: SpecOrObject) -> str | None:
+    if isinstance(spec, NamedObject):
         return spec.fingerprint
-    return digest(_read_checkpoint(path)) if (path := checkpoint_of(spec)) else plugin_fingerprint(spec)
+    if Flaws.of_spec(spec) is not None:
+        return None
+    return plugin_fingerprint(spec) if plugin_file(spec) else digest(_read_checkpoint(Path(spec)))
 
 
-def load_denoiser(spec: str, oracle: Oracle, seed: int) -> Denoiser:
+def load_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> Denoiser:
     """The denoiser that `spec` names, for `oracle`'s canvases."""
-    if isinstance(spec, Named):
-        return _fitted(spec.value, spec, oracle)
+    if isinstance(spec, NamedObject):
+        return _fitted(spec.value, spec.name, oracle)
     if (flaws := Flaws.of_spec(spec)) is not None:
         return flaws.applied_to(oracle, seed)
     if plugin_file(spec):
@@ -72,7 +72,8 @@ def _fitted(value: Any, name: str, oracle: Oracle) -> Denoiser:
     """From a denoiser, a class or function that makes one from its argument `oracle`, or a function to logits."""
     if isinstance(value, type) or inspect.isfunction(value):
         parameters = inspect.signature(value).parameters
-        required = {name for name, one in parameters.items() if one.default is one.empty and one.kind.name[:3] != "VAR"}
+        named = (one for one in parameters.values() if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD))
+        required = {one.name for one in named if one.default is one.empty}
         if "oracle" in parameters and required <= {"oracle"}:
             value = value(oracle=oracle)
         elif isinstance(value, type):

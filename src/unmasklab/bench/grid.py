@@ -6,10 +6,10 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, WrapValidator
+from pydantic import BeforeValidator, GetPydanticSchema, WrapValidator
 
-from unmasklab.bench.cell import Cell, length_of
-from unmasklab.bench.objects import Named, value_of
+from unmasklab.bench.cell import Cell
+from unmasklab.bench.objects import NamedObject, SpecOrObject
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CELLS
 from unmasklab.core.settings import Settings, Several
@@ -31,8 +31,12 @@ _AXES = {
     "seeds": "seed",
 }
 
-#: Text, or the name of an object, which pydantic would turn into plain text.
-Spec = Annotated[str, WrapValidator(lambda value, as_text: value if isinstance(value, Named) else as_text(value))]
+#: An object passes as it is. Anything else is checked as text, so that a config's errors speak of text alone.
+_SpecOrObject = Annotated[
+    SpecOrObject,
+    GetPydanticSchema(lambda _, schema_of: schema_of(str)),
+    WrapValidator(lambda value, as_text: value if isinstance(value, NamedObject) else as_text(value)),
+]
 
 
 class Grid(Settings):
@@ -45,14 +49,14 @@ class Grid(Settings):
         "prompt": "prompts",
     }
 
-    grammars: Several[Spec]
+    grammars: Several[_SpecOrObject]
     #: By default, each grammar's own.
     lengths: Several[int | None] = [None]
     #: By default an oracle's own, and else `strings`.
     priors: Several[str | None] = [None]
-    prompts: Several[Spec | None] = [None]
-    denoisers: Several[Spec] = [Cell.denoiser]
-    decoders: Several[Spec]
+    prompts: Several[_SpecOrObject | None] = [None]
+    denoisers: Several[_SpecOrObject] = [Cell.denoiser]
+    decoders: Several[_SpecOrObject]
     steps: Annotated[Several[int | None], BeforeValidator(lambda steps: [None] if steps == [] else steps)] = [None]
     samplers: Several[str] = [Cell.sampler]
     temperatures: Several[float] = [Cell.temperature]
@@ -68,9 +72,7 @@ class Grid(Settings):
     def cells(self, repeats: int) -> Iterator[Cell]:
         for values in product(*(getattr(self, key) for key in _AXES)):
             chosen = dict(zip(_AXES.values(), values, strict=True))
-            chosen["length"] = length_of(chosen["grammar"], chosen["length"])
-            chosen["prior"] = chosen["prior"] or getattr(value_of(chosen["grammar"]), "prior", Cell.prior)
-            yield Cell(**chosen, samples=self.samples * repeats).with_the_plans_budget()
+            yield Cell.of(**chosen, samples=self.samples * repeats).with_the_plans_budget()
 
 
 def cells_of(grids: Iterable[Grid], repeats: int = 1, retired: Sequence[Cell] = ()) -> list[Cell]:

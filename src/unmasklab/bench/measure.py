@@ -186,9 +186,8 @@ def _under_other_ties(cell: Cell, denoiser: Denoiser, row: Row) -> Row:
     for rule in TIE_RULES:
         if rule == decoder.ties:
             continue
-        probe = replace(
-            cell, decoder=NamedObject(cell.decoder, decoder.model_copy(update={"ties": rule})), samples=samples
-        )
+        other = NamedObject(cell.decoder, decoder.model_copy(update={"ties": rule}))
+        probe = cell.changed(decoder=other, samples=samples)
         if not row["all_valid"]:
             run = decode_cell(probe, denoiser, starts)
             with cell.explaining_errors():

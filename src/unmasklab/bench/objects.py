@@ -1,7 +1,8 @@
 """Python objects in the place of specs. In a table each has a name, such as `python:Mine:caution=2`."""
 
 from contextlib import suppress
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID, uuid4
 
 from unmasklab.bench.fingerprints import fingerprint
@@ -17,36 +18,38 @@ from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.loading import load_grammar
 
 PREFIX = "python:"
-_ARRIVED: dict[UUID, "Named"] = {}
+_MOST_KEPT = 32
 
 
-class Named(str):
-    """A name that carries its object. So a cell compares, prints and is stored as if it held only specs."""
+@dataclass(frozen=True)
+class NamedObject:
+    """What a user gave in the place of a spec. It compares by its name alone."""
 
-    value: Any
+    name: str
+    value: Any = field(compare=False)
     #: Of the object, where no spec could load it again.
-    fingerprint: str | None
-    _token: UUID
-
-    def __new__(cls, name: str, value: Any = None, fingerprint: str | None = None) -> Self:
-        named = super().__new__(cls, name)
-        named.value, named.fingerprint, named._token = value, fingerprint, uuid4()
-        return named
+    fingerprint: str | None = field(default=None, compare=False)
+    #: By which a worker knows it again.
+    token: UUID = field(default_factory=uuid4, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (self._token, str(self), self.value, self.fingerprint)
+        return _arrived, (self.name, self.value, self.fingerprint, self.token)
 
 
-def _arrived(token: UUID, name: str, value: Any, fingerprint: str | None) -> Named:
+SpecOrObject = str | NamedObject
+_ARRIVED: dict[UUID, NamedObject] = {}
+
+
+def _arrived(name: str, value: Any, fingerprint: str | None, token: UUID) -> NamedObject:
     """A worker gets an object anew with each cell. It keeps the first, so that a grammar is compiled once."""
-    if len(_ARRIVED) > 32:
+    if len(_ARRIVED) > _MOST_KEPT:
         _ARRIVED.clear()
-    return _ARRIVED.setdefault(token, Named(name, value, fingerprint))
+    return _ARRIVED.setdefault(token, NamedObject(name, value, fingerprint, token))
 
 
-def value_of(spec: str | None) -> Any:
-    """The object behind a name, or the spec itself."""
-    return spec.value if isinstance(spec, Named) else spec
+def value_of(given: SpecOrObject | None) -> Any:
+    """The object, or else the spec itself."""
+    return given.value if isinstance(given, NamedObject) else given
 
 
 def split_name(decoder: str) -> tuple[str, dict[str, str]]:
@@ -63,44 +66,46 @@ class Names:
     def __init__(self) -> None:
         self._taken: dict[tuple[str, str], list[tuple[str, int]]] = {}
 
-    def grammar(self, source: Any) -> Named:
+    def grammar(self, source: Any) -> NamedObject:
         if not isinstance(source, Oracle | Grammar | Automaton):
             raise InputError(f"{source!r:.80} is no grammar; give a spec, a Grammar, an Automaton or an Oracle")
         grammar = source.grammar if isinstance(source, Oracle) else load_grammar(source)
         value = source if isinstance(source, Oracle) else grammar
         with suppress(InputError):
             if load_grammar(grammar.name) is grammar:
-                return Named(grammar.name, value)
+                return NamedObject(grammar.name, value)
         return self._named(grammar.name, "", value, grammar)
 
-    def decoder(self, decoder: Any) -> Named:
+    def decoder(self, decoder: Any) -> NamedObject:
         if not (isinstance(decoder, Decoder) or is_decoder_class(decoder)):
             raise InputError(
                 f"{decoder!r:.80} is no decoder; give a spec, a subclass of Decoder, or an instance of one"
             )
         kind = decoder if isinstance(decoder, type) else type(decoder)
         if name := next((name for name, built_in in BUILT_IN.items() if built_in is kind), None):
-            return Named(name if decoder is kind else standard_spec(name, decoder), decoder)
-        given = {} if decoder is kind else {key: value for key, value in decoder if key in decoder.model_fields_set}
-        given.pop("steps", None)
-        private = None if decoder is kind else decoder.__pydantic_private__
+            return NamedObject(name if decoder is kind else standard_spec(name, decoder), decoder)
+        if decoder is kind:
+            return self._named(kind.__name__, "", kind, essence=(kind, {}, None))
+        given = {key: value for key, value in decoder if key in decoder.model_fields_set and key != "steps"}
         # Other values would not survive being read from a table. They tell decoders apart by number.
         shown = {
             key: value
             for key, value in given.items()
             if isinstance(value, int | float) or (isinstance(value, str) and value.isidentifier())
         }
-        return self._named(kind.__name__, spell_spec("", shown), decoder, (kind, given, private))
+        essence = kind, given, decoder.__pydantic_private__
+        return self._named(kind.__name__, spell_spec("", shown), decoder, essence)
 
-    def denoiser(self, denoiser: Any) -> Named:
+    def denoiser(self, denoiser: Any) -> NamedObject:
         source = denoiser.function if isinstance(denoiser, FunctionDenoiser) else denoiser
         name = getattr(source, "__name__", type(source).__name__)
         # A fingerprint cannot see all of a network's state, so two objects are never taken for one.
         return self._named(name.strip("<>_"), "", denoiser, denoiser, id(source))
 
-    def _named(self, name: str, options: str, value: object, essence: object, identity: int = 0) -> Named:
+    def _named(self, name: str, options: str, value: object, essence: object, identity: int = 0) -> NamedObject:
+        """Objects with the same fingerprint of their `essence`, and the same `identity`, get the same name."""
         digest, taken = fingerprint(essence), self._taken.setdefault((name, options), [])
         if (key := (digest, identity)) not in taken:
             taken.append(key)
         number = f"-{taken.index(key) + 1}" if taken.index(key) else ""
-        return Named(PREFIX + name + number + options, value, digest)
+        return NamedObject(PREFIX + name + number + options, value, digest)

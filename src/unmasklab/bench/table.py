@@ -54,7 +54,7 @@ COLUMNS: dict[str, type] = {
     "inputs": str,
     "format_version": int,
 }
-CELL_COLUMNS = [field.name for field in fields(Cell)]
+CELL_COLUMNS = [field.name for field in fields(Cell) if field.compare]
 FORMAT = CsvFormat(
     name="results",
     version=FORMAT_VERSION,
@@ -79,18 +79,9 @@ def cell_of(row: Row) -> Cell:
     return Cell(**{column: row[column] for column in CELL_COLUMNS})
 
 
-def cell_columns(cell: Cell) -> Row:
-    """With plain text for the names of objects."""
-    return {column: str(value) if isinstance(value, str) else value for column, value in vars(cell).items()}
-
-
 def tie_samples(row: Row) -> int:
     """The samples behind a score under another tie rule. An error in nats needs fewer than a share."""
     return int(min(row["samples"], row.get("seeds", 1) * (40 if row["all_valid"] else 128)))
-
-
-def write_results(path: Path, rows: Iterable[Row]) -> None:
-    FORMAT.write(path, rows)
 
 
 def read_results(path: Path) -> list[Row]:

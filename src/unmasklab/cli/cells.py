@@ -1,5 +1,6 @@
 """Commands on one grammar at one length."""
 
+from collections.abc import Mapping
 from functools import partial
 from math import isfinite
 from pathlib import Path
@@ -9,7 +10,9 @@ from unmasklab.cli.printing import notice, number, print_json, print_line, print
 from unmasklab.core.errors import InputError
 
 if TYPE_CHECKING:
+    from unmasklab.bench.cell import Cell
     from unmasklab.bench.measure import MeasuredCell
+    from unmasklab.core.arrays import Floats
     from unmasklab.targets.vocabulary import Vocabulary
 
 EXAMPLES, TOKENS_SHOWN = 3, 40
@@ -75,7 +78,7 @@ def sample(
     json
         Print one JSON object with the columns of results.csv.
     """
-    from unmasklab.bench.cell import Cell, length_of
+    from unmasklab.bench.cell import Cell
     from unmasklab.bench.measure import run_cell
     from unmasklab.cli.trace import trace
     from unmasklab.runtime.progress import progress_bar
@@ -84,9 +87,9 @@ def sample(
         raise InputError("--denoiser and --checkpoint both name the denoiser; keep one")
     if error_map:
         _check_error_map(error_map, sampler)
-    cell = Cell(
+    cell = Cell.of(
         grammar=grammar,
-        length=length_of(grammar, length),
+        length=length,
         prompts=prompts,
         decoder=decoder,
         steps=steps,
@@ -99,9 +102,10 @@ def sample(
         guard=guard,
         denoiser=str(denoiser or checkpoint or "oracle"),
     ).checked()
-    if steps is not None and cell.steps is None:
-        notice(f"{cell.decoder} takes no step budget, so --steps is ignored")
-    with progress_bar("decodes", cell.samples * (1 + (cell.sampler == "categorical"))) as advance:
+    note_unused_steps(steps, cell)
+    # The errors in nats take a second decode of each sample.
+    decodes = 2 * cell.samples if cell.sampler == "categorical" else cell.samples
+    with progress_bar("decodes", decodes) as advance:
         outcome = run_cell(cell, advance)
     if error_map:
         _save_error_map(outcome, str(cell), error_map)
@@ -113,6 +117,11 @@ def sample(
         _print_examples(outcome, cell.oracle().grammar.vocabulary)
     if show:
         (notice if json else print_line)("\n" + "\n".join(trace(cell.oracle(), outcome.run)))
+
+
+def note_unused_steps(steps: int | None, cell: "Cell") -> None:
+    if steps is not None and cell.steps is None:
+        notice(f"{cell.decoder} takes no step budget, so --steps is ignored")
 
 
 def _check_error_map(path: Path, sampler: str) -> None:
@@ -210,19 +219,18 @@ def marginals(
     json
         Print one JSON object.
     """
-    from unmasklab.bench.cell import Cell, length_of
+    from unmasklab.bench.cell import Cell
 
-    length = length_of(grammar, length)
-    oracle = Cell(grammar=grammar, length=length, prior=prior, decoder="ar").oracle()
+    oracle = Cell.of(grammar=grammar, length=length, prior=prior, decoder="ar").oracle()
     vocabulary = oracle.grammar.vocabulary
-    tokens = vocabulary.parse(canvas, length)
+    tokens = vocabulary.parse(canvas, oracle.length)
     table, log_count = oracle.marginals([tokens])[0], float(oracle.log_count([tokens])[0])
     alive = isfinite(log_count)
     if json:
         print_json(
             {
                 "grammar": oracle.grammar.name,
-                "length": length,
+                "length": oracle.length,
                 "prior": oracle.prior,
                 "canvas": tokens.tolist(),
                 "tokens": [vocabulary.names.get(token) for token in range(vocabulary.size)],
@@ -235,13 +243,13 @@ def marginals(
     elif alive:
         names = vocabulary.names
         print_line(f"ln({'weight of the completions' if oracle.weighted else 'completions'}) = {log_count:.6f}")
-        likeliest = [(-row).argsort(kind="stable") for row in table]
-        rows = [
-            "  ".join(f"{names[token]} {row[token]:.4g}" for token in order[:TOKENS_SHOWN] if row[token] > 0)
-            + "  …" * bool(row[order[TOKENS_SHOWN:]].any())
-            for row, order in zip(table, likeliest, strict=True)
-        ]
-        held = [names[token] for token in tokens]
-        print_table(("slot", "holds", "probabilities"), zip(range(len(rows)), held, rows, strict=True))
+        lines = [(slot, names[token], _likeliest(table[slot], names)) for slot, token in enumerate(tokens)]
+        print_table(("slot", "holds", "probabilities"), lines)
     else:
         print_line("Dead end: no valid string completes this canvas, so every probability is 0.")
+
+
+def _likeliest(row: "Floats", names: Mapping[int, str]) -> str:
+    possible = [token for token in (-row).argsort(kind="stable") if row[token] > 0]
+    shown = "  ".join(f"{names[token]} {row[token]:.4g}" for token in possible[:TOKENS_SHOWN])
+    return shown + "  …" if len(possible) > TOKENS_SHOWN else shown

@@ -1,8 +1,7 @@
 """The command that computes a decoder's exact law."""
 
-from dataclasses import asdict
-
-from unmasklab.cli.printing import notice, print_json, print_line, print_table
+from unmasklab.cli.cells import note_unused_steps
+from unmasklab.cli.printing import print_json, print_line, print_table
 
 
 def law(
@@ -52,14 +51,14 @@ def law(
     json
         Print one JSON object. An infinite KL is null.
     """
-    from unmasklab.bench.cell import Cell, length_of
+    from unmasklab.bench.cell import Cell
     from unmasklab.metrics.law import law as exact_law
     from unmasklab.oracle.prompts import count_prompts
     from unmasklab.runtime.progress import progress_bar
 
-    cell = Cell(
+    cell = Cell.of(
         grammar=grammar,
-        length=length_of(grammar, length),
+        length=length,
         prior=prior,
         prompts=prompts,
         denoiser=denoiser,
@@ -71,8 +70,7 @@ def law(
         samples=samples,
         seed=seed,
     ).checked()
-    if steps is not None and cell.steps is None:
-        notice(f"{cell.decoder} takes no step budget, so --steps is ignored")
+    note_unused_steps(steps, cell)
     with progress_bar("steps of the law", None) as advance, cell.explaining_errors():
         found = exact_law(
             cell.oracle(),
@@ -89,7 +87,7 @@ def law(
     figures = {name: getattr(found, name) for name in ("accuracy", "tv", "kl", "states")}
     lists = {"over_drawn": found.over_drawn, "under_drawn": found.under_drawn}
     if json:
-        print_json(asdict(cell) | figures | {name: [one._asdict() for one in drawn] for name, drawn in lists.items()})
+        print_json(cell.columns() | figures | {name: [one._asdict() for one in drawn] for name, drawn in lists.items()})
         return
     print_table(("measure", "value"), figures.items())
     for name, drawn in lists.items():

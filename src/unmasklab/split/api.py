@@ -149,8 +149,8 @@ def contenders_of(
 
 def _contender(given: object, steps: int, names: Names) -> Contender:
     if isinstance(given, Decoder):
-        name = names.decoder(given)
-        return Contender(str(name), given, name.fingerprint)
+        named = names.decoder(given)
+        return Contender(named.name, given, named.fingerprint)
     if not isinstance(given, str):
         raise InputError(f"a decoder must be a spec or a Decoder, not {given!r:.60}")
     decoder = load_decoder(given, steps)

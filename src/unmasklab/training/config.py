@@ -192,7 +192,7 @@ class Config(Section):
         if self.model.architecture != "oracle" and "denoisers" not in listed:
             checkpoint = self.own_checkpoint(outputs, "add `sweep: {{checkpoint: {}}}`")
             config, listed = self.with_training_of(checkpoint), listed | {"denoisers": str(checkpoint.path)}
-        return Grid(**{Grid.field_named(key): value for key, value in vars(config.cell()).items()} | listed)
+        return Grid(**{Grid.field_named(key): value for key, value in config.cell().columns().items()} | listed)
 
     def own_checkpoint(self, outputs: Path, how_to_name: str) -> "Checkpoint":
         """The experiment's last checkpoint. It is refused if this config would train another network."""
