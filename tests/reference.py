@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import chisquare
 
 from unmasklab import Denoiser
-from unmasklab.core.protocols import TablePrediction
+from unmasklab.core.predictions import TablePrediction
 
 A, B, EOS, SOS, PAD, MASK = range(6)
 

@@ -7,12 +7,13 @@ from .bench.api import sweep as sweep
 from .constraints.constraint import ConstraintNotice as ConstraintNotice
 from .core.errors import InputError as InputError
 from .core.functions import as_denoiser as as_denoiser
+from .core.predictions import Prediction as Prediction
 from .core.protocols import Decoder as Decoder
 from .core.protocols import Denoiser as Denoiser
-from .core.protocols import Prediction as Prediction
-from .core.protocols import Sampler as Sampler
-from .core.protocols import Step as Step
-from .core.protocols import View as View
+from .core.protocols import Guard as Guard
+from .core.sampling import Sampler as Sampler
+from .core.view import Step as Step
+from .core.view import View as View
 from .decoders.specs import load_decoder as load_decoder
 from .decoding.loop import decode as decode
 from .decoding.loop import start as start

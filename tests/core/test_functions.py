@@ -9,7 +9,7 @@ from reference import MASK, SOS, B, Enumeration
 from support import decode, oracle_of
 
 import unmasklab as ul
-from unmasklab.core.modules import as_module
+from unmasklab.core.modules import DenoiserModule
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_anything_else_is_told_what_works(thing):
 
 def test_a_torch_loop_runs_against_the_oracle_and_past_dead_ends():
     oracle = oracle_of("L4", 6)
-    model, generator = as_module(oracle), torch.Generator().manual_seed(0)
+    model, generator = DenoiserModule(oracle), torch.Generator().manual_seed(0)
     ids = torch.tensor(oracle.blank, device=model.device).repeat(3000, 1)
     for slot in range(1, 8):
         ids[:, slot] = torch.multinomial(model(ids).logits[:, slot].softmax(dim=-1), 1, generator=generator)[:, 0]

@@ -15,9 +15,10 @@ from unmasklab.core.sampling import mix, nucleus
 from unmasklab.metrics.blame import assign_blame
 
 
-def decoder_of(choose, steps=None, begin=None):
+def decoder_of(choose, steps=None, begin=None, remasks=False):
     class Custom(ul.Decoder):
         takes_steps = steps is not None
+        takes_back = remasks
 
         def start(self, view):
             return begin and begin(view)
@@ -114,7 +115,7 @@ def scripted(*canvases):
         wanted = np.tile(canvases[view.step - 1], (len(view.canvas), 1))
         return ul.Step(reveal=wanted != MASK, tokens=wanted, remask=wanted == MASK)
 
-    return decoder_of(choose, len(canvases))
+    return decoder_of(choose, len(canvases), remasks=True)
 
 
 def test_the_history_and_the_blame_follow_tokens_that_are_taken_back():
@@ -152,7 +153,7 @@ def test_a_decoder_that_takes_back_goes_on_past_a_dead_end_with_uniform_rows(fir
             reveal=reveal & (view.step != 2), remask=view.open & (view.step == 3) if view.step >= first_remask else None
         )
 
-    run = ul.decode(oracle_of("L3", 4), decoder_of(choose, 4), samples=200, seed=1)
+    run = ul.decode(oracle_of("L3", 4), decoder_of(choose, 4, remasks=True), samples=200, seed=1)
     assert not run.dead_end.any()
     assert (run.reveal_step[:, 1:] == 4).all()
     assert (run.nfe == 4).all()
@@ -162,7 +163,9 @@ def test_a_decoder_that_takes_back_goes_on_past_a_dead_end_with_uniform_rows(fir
 
 
 def test_endless_remasking_stops_at_the_cap():
-    run = ul.decode(coins(0.5, 0.5), decoder_of(lambda view: ul.Step(reveal=view.best(0.0), remask=~view.masked)))
+    run = ul.decode(
+        coins(0.5, 0.5), decoder_of(lambda view: ul.Step(reveal=view.best(0.0), remask=~view.masked), remasks=True)
+    )
     assert (run.steps_run[0], (run.tokens != 2).all()) == (8 * 2 + 1, True)
 
 
@@ -235,3 +238,68 @@ def test_a_time_that_is_set_on_the_view_too_late_is_warned_of():
 
     with pytest.warns(UserWarning, match="did not get that time"):
         ul.decode(oracle_of("L3", 4), Late())
+
+
+@pytest.mark.parametrize("undo", [{"remask": np.ones((1, 4), bool)}, {"tokens": np.full((1, 4), A)}], ids=str)
+@pytest.mark.parametrize("use", [ul.decode, ul.law])
+def test_taking_back_must_be_declared(use, undo):
+    def choose(view):
+        if view.step == 1:
+            return ul.Step(reveal=view.best(np.arange(4) == 2))
+        return ul.Step(reveal=view.open, **undo)
+
+    with pytest.raises(ul.InputError, match="set `takes_back = True`"):
+        use(oracle_of("L3", 2), decoder_of(choose))
+
+
+@pytest.mark.parametrize("name", ["categorical", "greedy"])
+def test_a_sampler_stands_for_its_three_arguments(name):
+    parts, options = (oracle_of("L2", 5), ul.decoders.Halton(steps=2)), {"temperature": 0.6, "top_p": 0.8}
+    sampler = ul.Sampler(name=name, **options)
+    whole, apart = (ul.decode(*parts, samples=50, **way) for way in ({"sampler": sampler}, {"sampler": name} | options))
+    assert (whole.tokens == apart.tokens).all()
+    assert ul.law(*parts, sampler=sampler) == ul.law(*parts, sampler=name, **options)
+    with pytest.raises(ul.InputError, match="its own temperature"):
+        ul.start(*parts, sampler=sampler, temperature=2)
+
+
+def test_a_denoiser_must_be_a_subclass():
+    class Lookalike:
+        mask_id, vocab_size, blank = 2, 3, np.array([2])
+        __call__ = coins(0.5)
+
+    with pytest.raises(ul.InputError, match="subclass of Denoiser"):
+        decode(Lookalike(), "ar")
+
+
+def test_an_oracle_with_a_pass_of_its_own_is_not_exact():
+    class Blurry(ul.Oracle):
+        def __call__(self, canvas, t=None):
+            return FixedPrediction(0.5 * self.marginals(canvas) + 0.1 * (np.arange(6) != MASK), MASK)
+
+    seen = []
+    decoder = decoder_of(lambda view: seen.append(view.exact) or ul.Step(reveal=view.masked))
+    exact, blurry = oracle_of("L3", 2), Blurry(ul.load_grammar("L3"), 2)
+    valid = [exact.is_valid(ul.decode(one, decoder, samples=2000).tokens).mean() for one in (exact, blurry)]
+    assert (seen, valid) == ([True, False], pytest.approx([1, 0.6**3], abs=0.03))
+
+
+def test_a_users_guard_restricts_the_draws_and_each_state_has_its_memory():
+    class Alternating(ul.Guard):
+        """Bans token 0 in the first pass, token 1 in the second, and so on."""
+
+        def __init__(self, passes=0):
+            self.passes = passes
+
+        def copy(self):
+            return Alternating(self.passes)
+
+        def restrict(self, prediction, canvas, samples):
+            self.passes += 1
+            return prediction.restricted_to(np.arange(3) == self.passes % 2)
+
+    guard = Alternating()
+    state = ul.step(ul.start(coins(0.5, 0.5, 1), ul.load_decoder("ar"), guard=guard))
+    assert [ul.step(state).tokens.tolist() for _ in range(2)] == [[[1, 0, 2]]] * 2
+    assert ul.decode(coins(0, 0, 1, 1), ul.load_decoder("ar"), guard=guard).tokens.tolist() == [[1, 0, 1, 0]]
+    assert guard.passes == 0

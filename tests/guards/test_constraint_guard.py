@@ -92,7 +92,7 @@ def test_marginals_and_the_greedy_text_are_those_of_enumeration(fixed, pattern, 
     expected, masked = np.zeros((1, SLOTS + 2, fixed.vocab_size)), canvas == fixed.mask_id
     for tokens, share in fixed.law(pattern, canvas).items():
         expected[0, np.arange(SPAN.start, SPAN.stop), tokens] += share
-    prediction = guard.restrict(fixed(canvas, None), canvas)
+    prediction = guard.restrict(fixed(canvas, None), canvas, np.arange(1))
     np.testing.assert_allclose(prediction.probabilities()[masked], expected[masked], atol=1e-6)
     np.testing.assert_allclose(prediction.top_probabilities()[masked][:, 0], expected[masked].max(axis=1), atol=1e-6)
 
@@ -142,6 +142,26 @@ def test_every_decoder_and_sampler_fits_a_pydantic_model(model, spec, options):
     prompts, decoder = ["", "the cat sat on the mat"], ul.load_decoder(spec, 3)
     for result in ul.generate(model, prompts, decoder, max_new_tokens=40, json_schema=Home, **options):
         assert Home.model_validate_json(result.text).pet.kind in ("cat", "dog")
+
+
+def finished(state):
+    while not state.done:
+        state = ul.step(state)
+    return state.tokens.tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_state_has_one_ending_whatever_else_its_guard_has_served(model, seed):
+    # The judge turns most of this schema's draws down, so the remembered completions matter.
+    schema = {"type": "array", "items": {"enum": list(range(6))}, "minItems": 6, "uniqueItems": True}
+    canvas = np.array([model.codec.opening + [model.mask_id] * 16 + model.codec.closing])
+    guard = constraint_guard(model, slice(1, 17), json_schema=schema)
+    parts, options = (model, ul.load_decoder("random", 4)), {"canvas": canvas, "guard": guard}
+    state, other = (ul.step(ul.start(*parts, seed=one, **options)) for one in (seed, seed + 100))
+    first = finished(state)
+    for tokens in first, finished(other):
+        assert sorted(json.loads(guard.text(np.array(tokens[0])))) == list(range(6))
+    assert first == finished(state) == ul.decode(*parts, seed=seed, **options).tokens.tolist()
 
 
 def test_a_character_may_span_tokens(model):

@@ -11,7 +11,7 @@ from scipy.stats import chisquare
 from support import Blurred, enumerated_kl, oracle_of
 
 import unmasklab as ul
-from unmasklab.metrics.law import blind, outcomes, remasking
+from unmasklab.metrics.law import outcomes
 
 
 def assert_agrees_with_samples(oracle, decoder, samples=12_000, denoiser=None, prompts=None, **options):
@@ -56,27 +56,62 @@ def test_the_law_agrees_with_a_large_sample(name, spec, steps, options):
     assert_agrees_with_samples(oracle_of(name, 6), ul.load_decoder(spec, steps), **options)
 
 
+class Wrapped(ul.Decoder):
+    """Steps as `inner` does, but has no shortcut."""
+
+    takes_steps = True
+    inner: ul.Decoder
+
+    def step(self, view):
+        return self.inner.step(view)
+
+
+class WrappedRemdm(Wrapped):
+    takes_back = True
+
+
 @pytest.mark.parametrize(("spec", "steps"), [("uniform", 3), ("gaussian:sigma=1,block=3", 4), ("random", 4)])
-def test_both_ways_give_a_blind_decoder_the_same_law(spec, steps, monkeypatch):
+def test_both_ways_give_a_blind_decoder_the_same_law(spec, steps):
     class Timed(Blurred):
         def __call__(self, canvas, t):
             return Blurred(self.oracle, 0.01 + 0.2 * t[:, None, None])(canvas)
 
     oracle, decoder = oracle_of("L2", 4), ul.load_decoder(spec, steps)
     by_sets = assert_agrees_with_samples(oracle, decoder, denoiser=Timed(oracle, 0))
-    monkeypatch.setattr(blind, "MOST_SLOTS", 0)
-    assert ul.law(oracle, decoder, denoiser=Timed(oracle, 0)).probabilities == pytest.approx(by_sets.probabilities)
+    walked = ul.law(
+        oracle, Wrapped(inner=decoder.stand_in_for_law(), steps=steps, block=decoder.block), denoiser=Timed(oracle, 0)
+    )
+    assert walked.probabilities == pytest.approx(by_sets.probabilities)
 
 
 @pytest.mark.parametrize(
     ("spec", "options"), [("remdm:eta=0.3", {}), ("remdm:variant=loop,eta=0.2,alpha_on=0.6", {"top_p": 0.7})]
 )
-def test_both_ways_give_remdm_the_same_law(spec, options, monkeypatch):
+def test_both_ways_give_remdm_the_same_law(spec, options):
     oracle, decoder = oracle_of("L2", 3), ul.load_decoder(spec, 5)
     assert_agrees_with_samples(oracle_of("L4", 6), decoder, **options)
     by_table = ul.law(oracle, decoder, **options)
-    monkeypatch.setattr(remasking, "MOST_ENTRIES", 0)
-    assert ul.law(oracle, decoder, **options).probabilities == pytest.approx(by_table.probabilities)
+    walked = ul.law(oracle, WrappedRemdm(inner=decoder, steps=5), **options)
+    assert walked.probabilities == pytest.approx(by_table.probabilities)
+
+
+@pytest.mark.parametrize("spec", ["gaussian:sigma=2", "random", "llada", "remdm:eta=0.3", "speculative"])
+def test_a_subclass_has_its_parents_shortcut_until_it_changes_the_step(spec):
+    oracle, parent = oracle_of("L3", 4), ul.load_decoder(spec, 3)
+
+    class Same(type(parent)):
+        pass
+
+    class AllAtOnce(type(parent)):
+        def start(self, view):
+            return None
+
+        def step(self, view):
+            return ul.Step(reveal=view.masked)
+
+    assert ul.law(oracle, Same(**dict(parent))) == ul.law(oracle, parent)
+    # `ab` and `aabb` differ at four slots, each a fair coin.
+    assert ul.law(oracle, AllAtOnce(**dict(parent))).accuracy == pytest.approx(2 / 2**4)
 
 
 def test_the_command_gives_null_for_an_infinite_kl(cli):
@@ -124,9 +159,9 @@ def test_an_exact_decoder_has_p_and_a_greedy_one_collapses():
 
 
 class Regretful(ul.Decoder):
-    """Watches its draws, keeps state, and takes tokens back at random without having said so."""
+    """Watches its draws, keeps state, and takes tokens back at random."""
 
-    takes_steps = True
+    takes_steps = takes_back = True
 
     def start(self, view):
         return {"regrets": np.zeros(len(view.canvas), int)}
@@ -202,9 +237,9 @@ def test_chance_that_cannot_be_followed_is_refused(scores, message):
 
 
 class Retry(ul.Decoder):
-    """It does not say that it takes tokens back, and does so only at a dead end."""
+    """It takes tokens back only at a dead end."""
 
-    takes_steps = True
+    takes_steps = takes_back = True
 
     def step(self, view):
         dead = view.prediction.dead_end()[:, None]

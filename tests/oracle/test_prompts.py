@@ -82,7 +82,8 @@ def test_prompts_have_one_spelling(grammar, spellings, standard):
     [
         ("good nite", "unknown word 'nite' at word 2; write words of the target, such as 'night'"),
         ("p.txt", "p.txt, line 3: the canvas has the unknown word 'evening'"),
-        ("p.jsonl", "p.jsonl, line 1 must be a JSON string"),
+        ("p.jsonl", "p.jsonl, line 1 is not valid JSON"),
+        ("number.jsonl", "number.jsonl, line 2 must be a JSON string"),
         ("empty.txt", "holds no prompt"),
         (["good", "bad night"], "prompt 1 has no completion"),
         ([3, 7, 7, MASK], "prompt 0 has no completion"),
@@ -97,6 +98,7 @@ def test_prompts_have_one_spelling(grammar, spellings, standard):
 def test_bad_prompts_are_refused(greetings, prompts, message):
     Path("p.txt").write_text("good\n\ngood evening\n")
     Path("p.jsonl").write_text("good\n")
+    Path("number.jsonl").write_text('"good"\n7\n')
     Path("empty.txt").write_text("\n")
     with pytest.raises(ul.InputError, match=message):
         starting_canvases(greetings, prompts, 4, 0)

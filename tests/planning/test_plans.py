@@ -97,14 +97,16 @@ class InNewIds(ul.Denoiser):
         return FixedPrediction(self.old.marginals(one_hot.argmax(axis=0)[canvas]) @ one_hot, self.mask_id)
 
 
-def test_a_plan_from_before_an_alphabet_grew_makes_the_same_choices():
+def test_a_plan_from_before_an_alphabet_grew_makes_the_same_choices(tmp_path):
     # Release 0.1.0 made this plan, when it missed two other forms of д. They have shifted both ids.
     plan = ul.decoders.Plan(file=ROOT / "tests/samples/adaptive_plan_old_alphabet.json")
     old, corrected = oracle_of("regex:(д€|€дд)+", 9), oracle_of(plan.saved.grammar, 9)
     assert (old.vocab_size, corrected.vocab_size) == (6, 8)
     renumbered, targets, blank = InNewIds(old, corrected.grammar), old.sample(50), np.tile(old.blank, (50, 1))
-    then = Forced(old, plan, targets, 0).follow(blank).reveal_step
-    assert plan.policy.out.any()
+    # Without (?i) the grammar still has the old ids, so this copy is left as it was stored.
+    (tmp_path / "old.json").write_text(plan.file.read_text().replace("(?i)", ""))
+    then = Forced(old, ul.decoders.Plan(file=tmp_path / "old.json"), targets, 0).follow(blank).reveal_step
+    assert plan.saved.policy.out.any()
     assert len(np.unique(then, axis=0)) > 1
     assert (Forced(renumbered, plan, renumbered.ids[targets], 0).follow(blank).reveal_step == then).all()
     assert np.isfinite(corrected.log_count(ul.decode(corrected, plan, samples=200).tokens)).any()

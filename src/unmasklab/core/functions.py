@@ -11,7 +11,8 @@ from pydantic import Field
 from unmasklab.core.arrays import Canvases, RowFloats
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import ArrayPrediction, Denoiser, Prediction
+from unmasklab.core.predictions import ArrayPrediction, Prediction
+from unmasklab.core.protocols import Denoiser
 from unmasklab.core.settings import Settings
 
 # Past this vocabulary a tensor of logits stays on its device, and is summarised there in float32.
@@ -70,7 +71,8 @@ class FunctionDenoiser(Denoiser):
             if self.vocab_size > LARGEST_TABLE:
                 from unmasklab.core.logits import LogitsPrediction
 
-                rows = self._without_mask(logits[masked], check=True)
+                rows = self._without_mask(logits[masked])
+                self._check_finite(rows.amax(dim=1).isfinite().all())
                 return LogitsPrediction(rows, masked, self.mask_id, lambda: self._without_mask(logits[~masked]))
             logits = logits.cpu().double().numpy()
         table = np.full((*canvas.shape, self.vocab_size), -np.inf)
@@ -80,10 +82,8 @@ class FunctionDenoiser(Denoiser):
         self._check_finite(np.isfinite(top[masked]).all())
         # A network need not give anything useful at a revealed slot.
         unusable = ~np.isfinite(top[:, :, 0])
-        table[unusable], top[unusable] = (
-            np.where(np.arange(self.vocab_size) == canvas[unusable][:, None], 0, -np.inf),
-            0,
-        )
+        table[unusable] = np.where(np.arange(self.vocab_size) == canvas[unusable][:, None], 0, -np.inf)
+        top[unusable] = 0
         np.exp(table - top, out=table)
         return ArrayPrediction(table / table.sum(axis=2, keepdims=True), self.mask_id)
 
@@ -99,7 +99,8 @@ class FunctionDenoiser(Denoiser):
         if isinstance(logits, tuple) and logits:
             logits = logits[0]
         logits = logits.detach() if hasattr(logits, "detach") else np.asarray(logits)
-        widths = {self.vocab_size, self.vocab_size - (self.mask_id == self.vocab_size - 1)}
+        # Where MASK is the last token, the logits may end before it.
+        widths = (self.vocab_size, self.mask_id) if self.mask_id == self.vocab_size - 1 else (self.vocab_size,)
         if logits.ndim != 3 or tuple(logits.shape[:2]) != canvas.shape or logits.shape[2] not in widths:
             raise InputError(
                 f"the denoiser {self.name} gave a {type(output).__name__} of shape {tuple(logits.shape)}, "
@@ -107,11 +108,10 @@ class FunctionDenoiser(Denoiser):
             )
         return logits
 
-    def _without_mask(self, rows: Any, check: bool = False) -> Any:
+    def _without_mask(self, rows: Any) -> Any:
         padded = rows.new_full((len(rows), self.vocab_size), -np.inf)
         padded[:, : rows.shape[1]] = rows
         padded[:, self.mask_id] = -np.inf
-        self._check_finite(not check or padded.amax(dim=1).isfinite().all())
         return padded
 
     def _check_finite(self, finite: Any) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Prediction
+from unmasklab.core.predictions import Prediction
 from unmasklab.core.sampling import Sampler, nucleus, waiting_times
 
 # Work goes piece by piece, so that its float32 and int64 copies stay a small part of the logits.

@@ -10,7 +10,7 @@ from torch import Tensor
 from unmasklab.core.protocols import Denoiser
 
 
-class Output(NamedTuple):
+class ModuleOutput(NamedTuple):
     #: Log probabilities in float64, (row, slot, vocab), or in float32 on a device without that.
     logits: Tensor
 
@@ -31,14 +31,10 @@ class DenoiserModule(torch.nn.Module):
     def device(self) -> torch.device:
         return self.anchor.device
 
-    def forward(self, input_ids: Tensor, *_: object, **__: object) -> Output:
+    def forward(self, input_ids: Tensor, *_: object, **__: object) -> ModuleOutput:
         """An attention mask and the like mean nothing here, and are ignored."""
         canvas, mask_id = input_ids.detach().cpu().numpy(), self.denoiser.mask_id
         table = self.denoiser(canvas, (canvas == mask_id).mean(axis=-1)).probabilities()
         tokens = np.arange(table.shape[2]) != mask_id
         logits = torch.from_numpy(np.where(table.any(axis=2, keepdims=True), table, tokens / tokens.sum())).log()
-        return Output(logits.to(input_ids.device, torch.float32 if input_ids.is_mps else torch.float64))
-
-
-def as_module(denoiser: Denoiser) -> DenoiserModule:
-    return DenoiserModule(denoiser).eval()
+        return ModuleOutput(logits.to(input_ids.device, torch.float32 if input_ids.is_mps else torch.float64))

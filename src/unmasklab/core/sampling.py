@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import Floats, Ints, settle
+from unmasklab.core.errors import InputError
 from unmasklab.core.settings import SamplerName, Settings
 
 # SplitMix64's constants (Steele, Lea and Flood, 2014), as signed numbers, since torch has no unsigned arithmetic.
@@ -30,6 +31,15 @@ class Sampler(Settings):
     top_p: float = Field(default=1.0, gt=0, le=1)
 
 
+def as_sampler(sampler: str | Sampler, temperature: float, top_p: float) -> Sampler:
+    """The one value that a public function's three arguments stand for."""
+    if not isinstance(sampler, Sampler):
+        return Sampler(name=sampler, temperature=temperature, top_p=top_p)
+    if (temperature, top_p) != (1, 1):
+        raise InputError("a Sampler has its own temperature and top_p; give them to the Sampler, not beside it")
+    return sampler
+
+
 def draw_tokens(rows: Floats, sampler: Sampler, rng: np.random.Generator) -> Ints:
     """One token from each row of probabilities, (n, vocab). A row of zeros gives token 0."""
     if sampler.name == "greedy":
@@ -50,7 +60,7 @@ def sharpen(rows: Floats, sampler: Sampler) -> Floats:
 def token_law(rows: Floats, sampler: Sampler) -> Floats:
     """The probability that `draw_tokens` gives each token."""
     if sampler.name == "greedy":
-        return (np.arange(rows.shape[1]) == settle(rows).argmax(axis=1)[:, None]) * 1.0
+        return (np.arange(rows.shape[1]) == settle(rows).argmax(axis=1)[:, None]).astype(np.float64)
     weights = sharpen(rows, sampler)
     return weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 

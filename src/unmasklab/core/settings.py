@@ -15,10 +15,12 @@ def one_of(kind: str, *names: str) -> BeforeValidator:
     return BeforeValidator(lambda value: match_name(kind, value, names))
 
 
-Value = TypeVar("Value")
+OneOfSeveral = TypeVar("OneOfSeveral")
 #: A list, or one value in its place.
 Several = Annotated[
-    list[Value], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
+    list[OneOfSeveral],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    Field(min_length=1),
 ]
 Prior = Annotated[str, one_of("prior", "strings", "lengths")]
 SamplerName = Annotated[str, one_of("sampler", "categorical", "greedy")]

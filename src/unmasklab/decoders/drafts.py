@@ -1,4 +1,9 @@
-"""Guesses at the canvases that a serial decoder will reach next, for one row. No guess can change its output."""
+"""Guesses at the canvases that a serial decoder will reach next, for one row. No guess can change its output.
+
+Take `___`, whose slots come from left to right, with the drafts a, b and c. A chain of width 3 is `___`, `a__` and
+`ab_`. A tree weighs each canvas by its chance: if the first draft has a risk of 0.5 and x as its second token, then
+`a__` has 0.5 and `x__` 0.4, and each is taken before any canvas of less chance, such as its own children.
+"""
 
 from collections.abc import Iterator
 from heapq import heappop, heappush

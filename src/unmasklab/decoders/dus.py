@@ -4,7 +4,8 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import Ints
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.orders import turns
 
 

@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import Ints, settle
-from unmasklab.core.protocols import Decoder, Sampler, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.sampling import Sampler
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.top_k import drawn_confidence
 
 

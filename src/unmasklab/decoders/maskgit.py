@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import settle
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.top_k import drawn_confidence
 
 

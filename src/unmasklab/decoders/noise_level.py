@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import Floats, SlotFloats, settle
-from unmasklab.core.protocols import View
+from unmasklab.core.view import View
 from unmasklab.decoders.options import or_auto
 
 Gamma = Annotated[Annotated[float, Field(ge=0)] | Literal["auto"], or_auto("a number of at least 0")]

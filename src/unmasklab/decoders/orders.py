@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from unmasklab.core.arrays import Ints
-from unmasklab.core.protocols import View
+from unmasklab.core.view import View
 
 
 def turns(view: View, turns_of: Callable[[int], Ints]) -> Ints:

@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, model_validator
 
 from unmasklab.core.arrays import Bools, Ints, settle
 from unmasklab.core.errors import InputError, check_version
 from unmasklab.core.limits import MAX_PLAN_BYTES, MAX_PLAN_STEPS
-from unmasklab.core.protocols import Decoder, Denoiser, Step, View
+from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.settings import Settings
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.noise_level import Gamma, noise_level
 from unmasklab.decoders.policy import Candidates, Policy, Singles, feature_count, find_candidates
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
+from unmasklab.targets.loading import load_grammar
 from unmasklab.targets.released import has_patterns, released_form
 from unmasklab.targets.vocabulary import Vocabulary
 
@@ -56,6 +58,12 @@ class PlanFile(Settings):
                 raise ValueError("the weights do not fit its length, steps and vocabulary")
         return self
 
+    @cached_property
+    def policy(self) -> Policy | None:
+        if self.weights is None:
+            return None
+        return Policy(**{name: np.array(array, np.float32) for name, array in self.weights.items()})
+
     def save(self, path: Path) -> None:
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items())
         FileKind("plan", lambda path: bool(read_plan(path))).write(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
@@ -75,9 +83,32 @@ def _parse_plan(path: Path, text: str) -> PlanFile:
         raise InputError(f"{path} is not a plan; make one with `unmasklab plan`")
     check_version(path, content.get("format_version"), FORMAT_VERSION)
     try:
-        return PlanFile(**content)
+        plan = PlanFile(**content)
     except InputError as error:
         raise InputError(f"the plan {path} is damaged: {error}") from None
+    return upgrade(plan)
+
+
+def upgrade(plan: PlanFile) -> PlanFile:
+    """Release 0.1.0 missed some symbols of a pattern. A plan of such a grammar gets today's token ids."""
+    if not has_patterns(plan.grammar):
+        return plan
+    try:
+        today = load_grammar(plan.grammar).vocabulary
+        if today.size == plan.vocab_size:
+            return plan
+        released = Vocabulary.of(released_form(plan.grammar).alphabet)
+    except InputError:
+        # A plan needs its grammar's file for nothing else.
+        return plan
+    if released.size != plan.vocab_size:
+        return plan
+    weights = None
+    if plan.policy is not None:
+        moved = {token: today.ids[symbol] for symbol, token in released.ids.items()}
+        widened = plan.policy.widened([moved.get(token, token) for token in range(released.size)], today.size)
+        weights = {name: array.tolist() for name, array in widened._asdict().items()}
+    return PlanFile(**plan.model_dump() | {"vocab_size": today.size, "weights": weights})
 
 
 class PolicyDecoder(Decoder):
@@ -97,7 +128,8 @@ class PolicyDecoder(Decoder):
         scores, chosen = np.full(unsure.shape, -np.inf), np.zeros_like(unsure)
         scores[unsure] = flat = policy.scores(candidates, view.step - 1, activations)
         chosen[unsure] = self.choose(view, candidates, activations, flat)
-        return Step(reveal=chosen | ~unsure | view.best(scores) & ~chosen.any(axis=1, keepdims=True))
+        fallback = view.best(scores) & ~chosen.any(axis=1, keepdims=True)
+        return Step(reveal=~unsure | chosen | fallback)
 
     def choose(self, view: View, candidates: Candidates, activations: Singles, scores: Singles) -> Bools:
         return scores > 0
@@ -116,8 +148,6 @@ class Plan(PolicyDecoder):
     """
 
     file: Path
-    #: By vocabulary size, where a grammar's alphabet has grown since the plan was made.
-    _widened: dict[int, Policy] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -135,40 +165,15 @@ class Plan(PolicyDecoder):
     def saved(self) -> PlanFile:
         return read_plan(self.file)
 
-    @cached_property
-    def policy(self) -> Policy | None:
-        if self.saved.weights is None:
-            return None
-        return Policy(**{name: np.array(array, np.float32) for name, array in self.saved.weights.items()})
-
     def check(self, denoiser: Denoiser, canvas: Ints) -> None:
         saved = self.saved
         made_for = f"the plan {self.file} was made for {saved.grammar} at length {saved.length}"
         if canvas.shape[1] != saved.length + 2:
             raise InputError(f"{made_for}, but this canvas has length {canvas.shape[1] - 2}; make a plan for it")
         if denoiser.vocab_size != saved.vocab_size:
-            ids = _released_ids(denoiser)
-            if len(ids) != saved.vocab_size:
-                raise InputError(f"{made_for}, with {saved.vocab_size} token ids, not {denoiser.vocab_size}")
-            if self.policy is not None:
-                self._widened[denoiser.vocab_size] = self.policy.widened(ids, denoiser.vocab_size)
+            raise InputError(f"{made_for}, with {saved.vocab_size} token ids, not {denoiser.vocab_size}")
 
     def step(self, view: View) -> Step:
-        if self.policy is None:
+        if self.saved.policy is None:
             return Step(reveal=view.masked & (np.array(self.saved.reveal_step) <= view.step))
-        if self._widened:
-            return self.follow(self._widened.get(view.prediction.probabilities().shape[2], self.policy), view)
-        return self.follow(self.policy, view)
-
-
-def _released_ids(denoiser: Denoiser) -> list[int]:
-    """Today's id for each id that release 0.1.0 gave the denoiser's grammar. Empty if no alphabet was corrected."""
-    grammar = getattr(getattr(denoiser, "oracle", denoiser), "grammar", None)
-    if grammar is None or not has_patterns(grammar.name):
-        return []
-    try:
-        released = Vocabulary.of(released_form(grammar.name).alphabet)
-    except InputError:
-        return []
-    today = {token: grammar.vocabulary.ids[symbol] for symbol, token in released.ids.items()}
-    return [today.get(token, token) for token in range(released.size)]
+        return self.follow(self.saved.policy, view)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unmasklab.core.arrays import Bools, Floats, Ints, settle
-from unmasklab.core.protocols import View
+from unmasklab.core.view import View
 
 Singles = NDArray[np.float32]
 #: A slot sees this many neighbours on either side.
@@ -14,7 +14,7 @@ REACH = 2
 WINDOW = 2 * REACH + 1
 
 
-class Summaries(NamedTuple):
+class SlotStanding(NamedTuple):
     """Where a slot stands among the unsure ones of its row. Stored plans hold weights in this order."""
 
     slot_is_odd: ArrayLike
@@ -59,7 +59,7 @@ class Policy(NamedTuple):
 
     def widened(self, ids: list[int], vocab_size: int) -> "Policy":
         """For a larger vocabulary, in which token i has become `ids[i]`. The new tokens weigh nothing."""
-        by_summary, by_neighbour = np.split(self.hidden, [len(Summaries._fields)])
+        by_summary, by_neighbour = np.split(self.hidden, [len(SlotStanding._fields)])
         old = by_neighbour.reshape(WINDOW, 2 + len(ids), -1)
         new = np.zeros((WINDOW, 2 + vocab_size, old.shape[2]), np.float32)
         new[:, :2], new[:, 2 + np.array(ids)] = old[:, :2], old[:, 2:]
@@ -67,7 +67,7 @@ class Policy(NamedTuple):
 
 
 def feature_count(vocab_size: int) -> int:
-    return len(Summaries._fields) + WINDOW * (vocab_size + 2)
+    return len(SlotStanding._fields) + WINDOW * (vocab_size + 2)
 
 
 def find_candidates(view: View, entropy: Floats, unsure: Bools) -> Candidates:
@@ -77,12 +77,12 @@ def find_candidates(view: View, entropy: Floats, unsure: Bools) -> Candidates:
     return Candidates(row, slot, np.hstack([summaries, _neighbours(view, entropy, unsure, row, slot)]))
 
 
-def _summarise(entropy: Floats, unsure: Bools, row: Ints, slot: Ints) -> Summaries:
+def _summarise(entropy: Floats, unsure: Bools, row: Ints, slot: Ints) -> SlotStanding:
     count, rank = unsure.sum(axis=1)[row], (unsure.cumsum(axis=1) - 1)[row, slot]
     gap_before = np.where(rank > 0, slot - np.roll(slot, 1), 0)
     gap_after = np.roll(gap_before, -1)
     by_parity = np.stack([unsure[:, parity::2].sum(axis=1) for parity in (0, 1)])
-    return Summaries(
+    return SlotStanding(
         slot_is_odd=slot % 2,
         place_in_canvas=slot / unsure.shape[1],
         rank_is_odd=rank % 2,

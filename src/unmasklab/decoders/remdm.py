@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from unmasklab.core.arrays import Bools, Floats, settle
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import one_of
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.top_k import drawn_confidence
 
 #: The options that each variant reads.
@@ -68,6 +69,10 @@ class Remdm(Decoder):
             return Step(reveal=reveal, remask=remask, t=np.full(len(flips), 1 - now))
         view.state = np.where(reveal, settle(drawn_confidence(view)), view.state * ~remask)
         return Step(reveal=reveal, remask=remask)
+
+    def moves_slots_apart(self) -> bool:
+        """Whether `chances` says all there is to a step, over the whole canvas. `law` then has a shorter way."""
+        return self._steps_like(Remdm) and self.variant != "conf" and self.block is None
 
     def chances(self, step: int, steps: int) -> tuple[float, float]:
         """The chance that `step` of `steps` reveals a masked slot, and that it remasks a token.

@@ -9,7 +9,9 @@ from pydantic import Field
 
 from unmasklab.core.arrays import Floats
 from unmasklab.core.matrices import take_least
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.view import Step, View
+from unmasklab.decoders.stand_ins import Stepwise
 
 NEVER = np.iinfo(np.int32).max
 
@@ -58,6 +60,9 @@ class Schedule(Decoder):
     def step(self, view: View) -> Step:
         reveal, number = take_least(view.state, NEVER)
         return Step(reveal=reveal, number=number, t=1 - (number - 1) / view.steps)
+
+    def stand_in_for_law(self) -> Decoder:
+        return Stepwise.of(self, chance_at=self.chance_at) if self._steps_like(Schedule, "chance_at") else self.serial()
 
 
 class Uniform(Schedule):

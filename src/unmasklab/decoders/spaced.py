@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.view import Step, View
 
 
 class Spaced(Decoder):

@@ -7,8 +7,10 @@ from pydantic import Field, field_validator
 
 from unmasklab.core.arrays import Canvas, Canvases, Floats, Ints, SlotFlags, SlotInts, settle
 from unmasklab.core.limits import MAX_WIDTH
-from unmasklab.core.protocols import Decoder, Prediction, Step, View
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import one_of
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.drafts import Draft, chain, tree
 from unmasklab.decoders.options import or_auto
 from unmasklab.decoders.orders import first_visits, turns
@@ -90,7 +92,9 @@ class Speculative(Serial):
         return self.max_width if self.width == "auto" else min(self.width, slots)
 
     def serial(self) -> Decoder:
-        return Serial(order=self.order, ties=self.ties, block=self.block) if self.sure is None else self
+        if self.sure is not None or not self._steps_like(Speculative, "_turns", "_confidence", "_is_sure"):
+            return self
+        return Serial(order=self.order, ties=self.ties, block=self.block)
 
     def start(self, view: View) -> dict[str, Any]:
         shape = view.masked.shape

@@ -6,8 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.orders import first_visits, turns
+from unmasklab.decoders.stand_ins import AnySlots, BestDrawn
 
 
 def drawn_confidence(view: View) -> Floats:
@@ -40,6 +42,9 @@ class Random(Decoder):
     def step(self, view: View) -> Step:
         return Step(reveal=view.random_subset(view.quota))
 
+    def stand_in_for_law(self) -> Decoder:
+        return AnySlots.of(self) if self._steps_like(Random) else self.serial()
+
 
 class Confidence(TopK):
     """Top-k by the likeliest token's probability, before drawing. Spec: `confidence`.
@@ -69,6 +74,9 @@ class Llada(TopK):
 
     def scores(self, view: View) -> Floats:
         return drawn_confidence(view)
+
+    def stand_in_for_law(self) -> Decoder:
+        return BestDrawn.of(self) if self._steps_like(Llada, "scores") and self.ties != "random" else self.serial()
 
 
 class Entropy(TopK):

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from unmasklab.core.arrays import Bools, Floats, Ints, settle
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.view import Step, View
 from unmasklab.decoders.top_k import drawn_confidence
 
 #: The authors' bound on a step's slots: 70% of the masked ones, but from 5 to 20.

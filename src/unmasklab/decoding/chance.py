@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmasklab.core.arrays import Canvases, Ints, RowInts, SlotFlags, SlotFloats, SlotInts
-from unmasklab.core.protocols import Prediction, Sampler, View
-from unmasklab.core.sampling import mix
-from unmasklab.decoding.predictions import without_mask
+from unmasklab.core.predictions import Prediction, without_mask
+from unmasklab.core.sampling import Sampler, mix
+from unmasklab.core.view import View
 
 # Slots of weight 0 come last, and at random among themselves.
 LEAST_LOG_WEIGHT = -1e6
@@ -29,15 +29,15 @@ class Chance:
     def proposals(self, prediction: Prediction, where: SlotFlags) -> Ints:
         """Tokens for the decoder to look at, flat."""
         tokens = np.array(prediction.draw(where.copy(), self.sampler, self._rng))
-        if (tokens == self.mask_id).any():
-            again = where.copy()
-            again[where] = tokens == self.mask_id
-            if (dead_end := prediction.dead_end()) is not None:
-                again[dead_end] = False
-            if again.any():
-                tokens[again[where]] = without_mask(prediction, again, self.mask_id).draw(
-                    again, self.sampler, self._rng
-                )
+        if not (tokens == self.mask_id).any():
+            return tokens
+        # A large vocabulary's rows may still hold MASK. Those slots draw again without it.
+        again = where.copy()
+        again[where] = tokens == self.mask_id
+        if (dead_end := prediction.dead_end()) is not None:
+            again[dead_end] = False
+        if again.any():
+            tokens[again[where]] = without_mask(prediction, again, self.mask_id).draw(again, self.sampler, self._rng)
         return tokens
 
     def allow_own_tokens(self) -> None:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Decoder, Denoiser, Prediction, Step
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.core.view import Step
 from unmasklab.decoding.state import Batch
 
 _KINDS = {"booleans": "b", "token ids": "iu", "numbers": "iuf"}
@@ -57,6 +59,9 @@ def checked_step(decoder: Decoder, step: Step, batch: Batch, denoiser: Denoiser)
     if remask is not None:
         remask = remask & batch.open & ~batch.masked
         changing = changing & ~remask
+    overwrites = tokens is not None and (reveal & changing & ~batch.masked).any()
+    if (remask is not None or overwrites) and not decoder.takes_back:
+        raise fault(decoder, "remasks or overwrites tokens, but does not say so; set `takes_back = True` in its class")
     return Step(
         reveal=reveal & changing,
         remask=remask,

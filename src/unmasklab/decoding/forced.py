@@ -5,7 +5,9 @@ import numpy as np
 from unmasklab.core.arrays import Canvases, Floats, Ints, RowInts, SlotFlags
 from unmasklab.core.errors import InputError
 from unmasklab.core.matrices import places_of
-from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction, Sampler, TablePrediction, check_denoiser
+from unmasklab.core.predictions import Prediction, TablePrediction
+from unmasklab.core.protocols import Decoder, Denoiser, Guard, check_denoiser
+from unmasklab.core.sampling import Sampler
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress, begin, finish
@@ -35,12 +37,8 @@ class Forced(Chance):
         check_denoiser(denoiser)
         check_decoder(decoder)
         super().__init__(Sampler(), seed, denoiser.mask_id)
-        self.denoiser, self.decoder, self.target, self._name = (
-            denoiser,
-            decoder.serial(),
-            target,
-            type(decoder).__name__,
-        )
+        self.denoiser, self.decoder, self.target = denoiser, decoder.serial(), target
+        self._name = type(decoder).__name__
         self.log_q = np.zeros(target.shape)
 
     def follow(

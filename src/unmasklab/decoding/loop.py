@@ -1,4 +1,8 @@
-"""The one decoding loop, for every denoiser, decoder and sampler."""
+"""The one decoding loop, for every denoiser, decoder and sampler.
+
+`start` cuts the canvases into stages. Each `step` gives the current stage's unfinished rows a `Turn`, in which the
+decoder chooses slots and the sampler draws their tokens, and writes the result into the `State`.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,8 +14,10 @@ from unmasklab.core.arrays import Canvases
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.matrices import put_at
-from unmasklab.core.protocols import Decoder, Denoiser, Guard, Sampler, Step, check_denoiser
+from unmasklab.core.protocols import Decoder, Denoiser, Guard, check_denoiser
+from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.core.settings import Draws
+from unmasklab.core.view import Step
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.run import GIVEN, UNREVEALED, Run
@@ -36,7 +42,7 @@ def decode(
     samples: int | None = None,
     seed: int = 0,
     canvas: ArrayLike | None = None,
-    sampler: str = "categorical",
+    sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
     guard: bool | Oracle | Guard | None = False,
@@ -57,14 +63,14 @@ def decode(
     canvas
         One partial canvas for all samples, (slot,), or one for each, (sample, slot). By default the denoiser's blank.
     sampler
-        "categorical" or "greedy".
+        "categorical" or "greedy"; or a `Sampler`, which brings its own `temperature` and `top_p`.
     temperature
         Below 1 sharpens categorical draws.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
     guard
-        Keeps every sample valid: True for the denoiser's own grammar, the oracle of any grammar, or a
-        `constraint_guard`.
+        Keeps every sample valid: True for the denoiser's own grammar, the oracle of any grammar, a
+        `constraint_guard`, or a `Guard` of your own.
     progress
         Is told how many more samples are finished.
 
@@ -94,7 +100,7 @@ def start(
     samples: int | None = None,
     seed: int = 0,
     canvas: ArrayLike | None = None,
-    sampler: str = "categorical",
+    sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
     guard: bool | Oracle | Guard | None = False,
@@ -114,9 +120,10 @@ def start(
     slots = None if denoiser.blank is None else len(denoiser.blank)
     starts = check_canvas(given, slots, denoiser.vocab_size, or_single=True)
     draws = Draws(samples=len(starts) if samples is None else samples, seed=seed)
-    chance = Chance(Sampler(name=sampler, temperature=temperature, top_p=top_p), draws.seed, denoiser.mask_id)
+    chance = Chance(as_sampler(sampler, temperature, top_p), draws.seed, denoiser.mask_id)
     guarding = choose_guard(guard, denoiser)
-    if guarding:
+    if guarding is not None:
+        guarding = guarding.copy()
         guarding.check(denoiser, starts)
     return begin(Setup(denoiser=denoiser, decoder=decoder, chance=chance, guard=guarding), draws.repeat(starts))
 
@@ -145,10 +152,6 @@ def step(state: State, *, in_place: bool = False) -> State:
         return state
     turn = Turn(state._setup, state._batch)
     choice = turn.choose()
-    if not state._setup.takes_back and turn.takes_back(choice):
-        if turn.dead_end.any() or state._record.dead_end.any():
-            return _again_without_dead_ends(state)
-        turn.setup = state._setup = replace(state._setup, takes_back=True)
     _write(state, turn, choice, turn.writes(choice))
     going = turn.going(choice)
     turn.batch.number += 1
@@ -177,7 +180,6 @@ def begin(setup: Setup, canvas: Canvases, batch_size: int | None = None) -> Stat
         for top in range(0, len(canvas), size)
         for stage in stages(denoiser, setup.decoder, canvas[top : top + size].copy())
     )
-    setup = replace(setup, takes_back=setup.takes_back or setup.decoder.takes_back)
     state = State(_setup=setup, _record=record, _stages=every_stage)
     state._batch = _next_batch(state)
     return state
@@ -221,7 +223,7 @@ def _write(state: State, turn: Turn, choice: Step, writes: Writes) -> None:
     row, slot, token = writes
     sample = batch.samples[row]
     number = batch.steps_before[row] + (batch.number if choice.number is None else choice.number[row])
-    if setup.takes_back:
+    if setup.decoder.takes_back:
         old = batch.canvas[row, slot]
         lines = np.column_stack([sample, slot, old, record.reveal_step[sample, slot], number]).astype(np.int64)
         state._taken_back.append(lines[old != record.mask_id])
@@ -247,14 +249,3 @@ def _spread_ends(setup: Setup, batch: Batch, writes: Writes) -> Writes:
             after[row, slot + 1 :][np.logical_and.accumulate(fillable[row, slot + 1 :])] = token
     row, slot = np.nonzero(after != batch.canvas)
     return Writes(row, slot, after[row, slot])
-
-
-def _again_without_dead_ends(state: State) -> State:
-    """Samples were stopped before the decoder showed that it takes tokens back, so the steps so far are redone."""
-    record, steps = state._record, state._steps_taken + 1
-    chance = Chance(state._setup.chance.sampler, state._setup.chance.seed, record.mask_id)
-    again = begin(replace(state._setup, chance=chance, takes_back=True), record.canvas_after(GIVEN))
-    vars(state).update(vars(again))
-    for _ in range(steps):
-        step(state, in_place=True)
-    return state

@@ -3,44 +3,8 @@
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import ArrayPrediction, Denoiser, Prediction, Sampler
-from unmasklab.oracle.oracle import Oracle
-from unmasklab.oracle.prediction import OraclePrediction
-
-# Up to this vocabulary a whole table is cheap, so MASK is taken out of it. Past it, a drawn MASK is drawn again.
-SMALL_VOCABULARY = 4_096
-
-
-def predict(denoiser: Denoiser, canvas: Ints, t: Floats | None, given: Bools) -> Prediction:
-    """One pass. `t` is by default the masked share. The oracle reads `canvas` later, and all others get copies."""
-    if isinstance(denoiser, Oracle) and type(denoiser).__call__ is Oracle.__call__:
-        # The loop's canvases are checked already.
-        return OraclePrediction(denoiser._engine, canvas)
-    masked = canvas == denoiser.mask_id
-    # A denoiser need not be a subclass.
-    call = getattr(type(denoiser), "predict_given", Denoiser.predict_given)
-    prediction = call(denoiser, canvas.copy(), masked.mean(axis=1) if t is None else t.copy(), given & ~masked)
-    if not hasattr(prediction, "top_probabilities"):
-        raise InputError(
-            f"the denoiser returned a {type(prediction).__name__}, not a Prediction; "
-            "as_denoiser makes a denoiser of a function that gives logits"
-        )
-    return without_mask(prediction, masked, denoiser.mask_id) if denoiser.vocab_size <= SMALL_VOCABULARY else prediction
-
-
-def without_mask(prediction: Prediction, where: Bools, mask_id: int) -> Prediction:
-    """The prediction, renormalised over the other tokens if it gives MASK some probability at `where`."""
-    table = np.asarray(prediction.probabilities())
-    if not (table[where] >= 0).all() or np.isinf(table[where]).any():
-        raise InputError("the denoiser gave a probability that is negative, infinite or NaN")
-    if mask_id >= table.shape[2] or not table[:, :, mask_id][where].any():
-        return prediction
-    kept = np.where(np.arange(table.shape[2]) == mask_id, 0.0, table)
-    total = kept.sum(axis=2, keepdims=True)
-    if (where & (total[:, :, 0] == 0) & (table[:, :, mask_id] > 0)).any():
-        raise InputError("the denoiser gave a masked slot no token but MASK, so there is nothing to draw")
-    return ArrayPrediction(kept / np.where(total > 0, total, 1), mask_id, prediction.dead_end())
+from unmasklab.core.predictions import ArrayPrediction, Prediction, without_mask
+from unmasklab.core.sampling import Sampler
 
 
 def uniform_at_dead_ends(prediction: Prediction, mask_id: int) -> Prediction:

@@ -38,17 +38,9 @@ class Run:
     dead_end: RowFlags
     reveal_step: SlotInts
     mask_id: int
-    nfe: RowInts = None  # type: ignore[assignment]
-    rounds: RowInts = None  # type: ignore[assignment]
+    nfe: RowInts
+    rounds: RowInts
     taken_back: Annotated[Ints, "n 5"] = field(default_factory=lambda: np.empty((0, 5), np.int64))
-
-    def __post_init__(self) -> None:
-        # A run that was put together by hand has a pass for each step that revealed something.
-        if self.nfe is None:
-            steps = np.sort(self.reveal_step.clip(min=GIVEN), axis=1)
-            object.__setattr__(self, "nfe", np.count_nonzero(np.diff(steps, axis=1, prepend=GIVEN), axis=1))
-        if self.rounds is None:
-            object.__setattr__(self, "rounds", self.nfe)
 
     @property
     def steps_run(self) -> RowInts:

@@ -1,4 +1,7 @@
-"""The stretches of a canvas that a decoder is given, one after another: all of it, or each block."""
+"""The stretches of a canvas that a decoder is given, one after another: all of it, or each block.
+
+With `block=2` and 3 steps, the canvas `a____` has two stages: slots 1 and 2 in two steps, then slots 3 and 4 in one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +35,7 @@ def stages(denoiser: Denoiser, decoder: Decoder, canvas: Ints) -> Iterator[Stage
         block = (np.arange(masked.shape[1]) - span[:, :1]) // decoder.block
         yield from _blocks(rows, masked, block, decoder.steps)
         return
-    own = getattr(type(denoiser), "attention_blocks_of", Denoiser.attention_blocks_of)(denoiser, canvas[rows])
+    own = denoiser.attention_blocks_of(canvas[rows])
     if own is not None and decoder.block is None:
         block = own - np.take_along_axis(own, span[:, :1], axis=1)
         counts = np.take_along_axis(block, span[:, 1:] - 1, axis=1) + 1

@@ -8,7 +8,8 @@ import numpy as np
 
 from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowInts, SlotFlags
 from unmasklab.core.matrices import any_in_row
-from unmasklab.core.protocols import Decoder, Denoiser, Guard, Prediction
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.protocols import Decoder, Denoiser, Guard
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.run import Run
 from unmasklab.decoding.stages import Stage
@@ -16,16 +17,17 @@ from unmasklab.decoding.stages import Stage
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """The parts that a decode combines."""
+    """The parts that a decode combines. `chance` and `guard` change as it goes, so each `State` has its own."""
 
     denoiser: Denoiser
     decoder: Decoder
     chance: Chance
     guard: Guard | None = None
-    #: The decoder's own word for it, until one of its steps shows otherwise.
-    takes_back: bool = False
     #: For each sample, the slots at which a new text begins. An end token before them does not fill them.
     text_starts: SlotFlags | None = None
+
+    def copy(self) -> "Setup":
+        return replace(self, chance=deepcopy(self.chance), guard=None if self.guard is None else self.guard.copy())
 
 
 @dataclass(kw_only=True)
@@ -64,12 +66,13 @@ class Batch:
 
     def going(self, masked: SlotFlags, more: RowFlags | None, takes_back: bool) -> RowFlags:
         """The rows that get another step, where this one leaves `masked`, and the decoder asked for `more`."""
-        going: RowFlags = any_in_row(masked)
-        if not takes_back:
-            return going
-        if self.steps is None:
-            return going if more is None else going | more
-        return going | (self.number < self.steps) & (True if more is None else more)
+        unfinished: RowFlags = any_in_row(masked)
+        budget_is_spent = self.steps is not None and self.number >= self.steps
+        if not takes_back or budget_is_spent:
+            return unfinished
+        if more is not None:
+            return unfinished | more
+        return unfinished if self.steps is None else np.ones_like(unfinished)
 
     def take(self, rows: Ints) -> "Batch":
         """A copy of these rows."""
@@ -114,10 +117,10 @@ class State:
         return replace(deepcopy(self._record), taken_back=np.concatenate([self._record.taken_back, *self._taken_back]))
 
     def copy(self) -> "State":
-        """A state that goes on apart from this one, with the same random numbers."""
+        """A state that goes on apart from this one, with the same random numbers and the same memory."""
         return replace(
             self,
-            _setup=replace(self._setup, chance=deepcopy(self._setup.chance)),
+            _setup=self._setup.copy(),
             _record=deepcopy(self._record),
             _taken_back=list(self._taken_back),
             _batch=self._batch and self._batch.take(np.arange(len(self._batch.samples))),

@@ -11,11 +11,11 @@ from unmasklab.core.arrays import Bools, Canvases, Ints, RowFlags, RowFloats, Sl
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.limits import MAX_STEPS_PER_SLOT
 from unmasklab.core.matrices import places_of
-from unmasklab.core.protocols import Prediction, Step, View
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.view import Step, View
 from unmasklab.decoding.checks import check_memory, checked_step, fault
-from unmasklab.decoding.predictions import Shown, predict, uniform_at_dead_ends
+from unmasklab.decoding.predictions import Shown, uniform_at_dead_ends
 from unmasklab.decoding.state import Batch, Setup
-from unmasklab.oracle.oracle import Oracle
 
 ALL = slice(None)
 
@@ -32,12 +32,18 @@ class Writes(NamedTuple):
         after[self.row, self.slot] = self.token
         return after
 
+    def with_masks_at(self, where: SlotFlags, mask_id: int) -> "Writes":
+        row, slot = np.nonzero(where)
+        masks = np.full_like(row, mask_id)
+        return Writes(np.append(self.row, row), np.append(self.slot, slot), np.append(self.token, masks))
+
 
 class Turn:
     """`choose` asks the decoder, and `writes` gets the tokens. Neither changes the canvas."""
 
     def __init__(self, setup: Setup, batch: Batch) -> None:
         self.setup, self.batch, self.mask_id = setup, batch, setup.denoiser.mask_id
+        self.takes_back = setup.decoder.takes_back
         self.nfe, self.rounds = np.zeros((2, len(batch.samples)), np.int64)
         #: The rows whose own canvas turned out to have no completion.
         self.dead_end = np.zeros(len(batch.samples), bool)
@@ -49,7 +55,7 @@ class Turn:
     def choose(self) -> Step:
         decoder, batch = self.setup.decoder, self.batch
         cap = MAX_STEPS_PER_SLOT * batch.canvas.shape[1] if batch.steps is None else batch.steps
-        if self.setup.takes_back and batch.number > cap:
+        if self.takes_back and batch.number > cap:
             return Step(reveal=batch.masked.copy())
         if batch.steps is not None and batch.number > batch.steps + 1:
             raise fault(decoder, f"left slots masked after its {batch.steps} steps and one more")
@@ -60,10 +66,10 @@ class Turn:
             state=batch.memory,
             sampler=self.setup.chance.sampler,
             mask_id=self.mask_id,
-            exact=isinstance(self.setup.denoiser, Oracle),
+            exact=self.setup.denoiser.gives_exact_rows(),
             guarded=self.setup.guard is not None,
             _ties=decoder.ties,
-            _source=self,
+            _loop=self,
         )
         if batch.number == 1:
             view.state = check_memory(decoder, decoder.start(view), len(batch.samples))
@@ -80,9 +86,6 @@ class Turn:
         if step.tokens is not None or step.remask is not None:
             self.setup.chance.allow_own_tokens()
         return step
-
-    def takes_back(self, step: Step) -> bool:
-        return step.remask is not None or (step.tokens is not None and bool((step.reveal & ~self.batch.masked).any()))
 
     def writes(self, step: Step) -> Writes:
         """Where a decoder's own tokens leave the guard no completion, they are dropped, and the sampler draws."""
@@ -105,19 +108,16 @@ class Turn:
             left = tokens == self.mask_id
             tokens[left] = self._draw(step.reveal & (step.tokens == self.mask_id), row[left], slot[left], step.t)
         writes = Writes(row, slot, tokens)
-        if self.setup.takes_back:
-            taken = np.nonzero(step.remask) if step.remask is not None else (row[:0], slot[:0])
-            return Writes(
-                *map(np.concatenate, zip(writes, (*taken, np.full_like(taken[0], self.mask_id)), strict=True))
-            )
+        if self.takes_back:
+            return writes if step.remask is None else writes.with_masks_at(step.remask, self.mask_id)
         if self.batch.steps is None and not (np.bincount(row, minlength=len(self.nfe)) + self.dead_end).all():
             raise fault(self.setup.decoder, "has no step budget, so each step must reveal a masked slot in every row")
         return Writes(*(part[~self.dead_end[row]] for part in writes)) if self.dead_end.any() else writes
 
     def going(self, step: Step) -> RowFlags:
         """The rows that get another step, once this one is written."""
-        going = self.batch.going(self.batch.masked, step.more, self.setup.takes_back)
-        return going if self.setup.takes_back else going & ~self.dead_end
+        going = self.batch.going(self.batch.masked, step.more, self.takes_back)
+        return going if self.takes_back else going & ~self.dead_end
 
     def _draw(self, where: SlotFlags, row: Ints, slot: Ints, t: RowFloats | None) -> Ints:
         if self._drawn is not None:
@@ -138,10 +138,10 @@ class Turn:
         canvases = np.bincount(np.arange(len(self.nfe))[rows], minlength=len(self.nfe))
         self.nfe += canvases
         self.rounds += canvases > 0
-        prediction = predict(self.setup.denoiser, canvas, t, self.batch.given[rows])
-        if self.setup.guard:
+        prediction = self.setup.denoiser.predict_for_loop(canvas, t, self.batch.given[rows])
+        if self.setup.guard is not None:
             return self.setup.guard.restrict(prediction, canvas.copy(), self.batch.samples[rows])
-        return uniform_at_dead_ends(prediction, self.mask_id) if self.setup.takes_back else prediction
+        return uniform_at_dead_ends(prediction, self.mask_id) if self.takes_back else prediction
 
     def _note_dead_ends(self, prediction: Prediction, rows: Bools | slice) -> None:
         if (dead_end := prediction.dead_end()) is not None:

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 
 from unmasklab.core.arrays import Canvases, Ints, RowFloats
 from unmasklab.core.logits import LogitsPrediction
-from unmasklab.core.protocols import Decoder, Denoiser, Sampler
+from unmasklab.core.protocols import Decoder, Denoiser, Guard
+from unmasklab.core.sampling import Sampler
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.loop import begin, step
 from unmasklab.decoding.state import State
-from unmasklab.generation.requests import Request, guard_of, set_up
+from unmasklab.generation.requests import NoEarlyEnd, Request, guard_of, set_up
+from unmasklab.guards.constraint_guard import Completions, ConstraintGuard
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.prompts import stack
 from unmasklab.pretrained.text import PADDING
@@ -97,6 +99,8 @@ class LengthSearch:
             for hole, guard in enumerate(request.guards)
             if guard and searched[hole]
         }
+        #: What its guards have found so far, for the next guard: each changed canvas starts a decode anew.
+        self.hints: Completions = {}
 
     def decode(self, decoder: Decoder, chance: Chance, watch: Callable[[Request, Ints], object]) -> Decoded:
         fills, scores = self._best([list(self._ladder(hole)) for hole in range(len(self.most))], first_round=True)
@@ -117,6 +121,7 @@ class LengthSearch:
             fills = request.prompt.fills(row)
             if (reached := int(4 * max(np.mean(np.concatenate(fills) != self.mask_id), taken / budget))) <= quarter:
                 continue
+            self._keep_completions(self.guard)
             opened, look, quarter = self._reopened(request, row, notes, scores), looks.pop(0), reached
             better, scores = self._best([[own, *self._stretched(hole, own, look)] for hole, own in enumerate(opened)])
             if better != fills:
@@ -139,7 +144,15 @@ class LengthSearch:
     def _begin(self, request: Request, decoder: Decoder, chance: Chance, steps_taken: int) -> State:
         if decoder.steps and steps_taken:
             decoder = decoder.model_copy(update={"steps": decoder.steps - steps_taken})
-        return begin(*set_up(self.model, [request], decoder, chance, self.min_new_tokens))
+        setup, canvas = set_up(self.model, [request], decoder, chance, self.min_new_tokens, self.hints)
+        self.guard = setup.guard
+        return begin(setup, canvas)
+
+    def _keep_completions(self, guard: Guard | None) -> None:
+        inner = guard.inner if isinstance(guard, NoEarlyEnd) else guard
+        assert isinstance(inner, ConstraintGuard), "only constrained holes are searched"
+        for key, latest in inner.completions.items():
+            self.hints[key] = latest + self.hints.get(key, ())
 
     def _ladder(self, hole: int) -> Iterator[Fill]:
         """The whole span first. The shorter lengths do not depend on it, so neither does the result."""
@@ -205,11 +218,12 @@ class LengthSearch:
 
     def _scores(self, request: Request, canvas: Canvases, free: LogitsPrediction) -> list[float]:
         """For each hole, the mean log-probability of the likeliest valid text, over its masks and its end."""
-        guard, rng, masked = guard_of([request], self.min_new_tokens), np.random.default_rng(0), free.masked
+        guard, rng, masked = guard_of([request], self.min_new_tokens, self.hints), np.random.default_rng(0), free.masked
         assert guard is not None
         guard.check(self.model, canvas)
         draft, unguarded = canvas.copy(), canvas.copy()
         draft[masked] = guard.restrict(free, canvas, np.zeros(1, np.int64)).draw(masked, GREEDY, rng)
+        self._keep_completions(guard)
         unguarded[masked] = free.draw(masked, GREEDY, rng)
         logs, scores = free.log_prob(draft)[0], []
         for span, most in zip(request.prompt.spans, self.most, strict=True):

@@ -1,10 +1,14 @@
-"""The loop's guard for constraints: in each hole, the product of the model's rows, restricted to valid texts."""
+"""The loop's guard for constraints: in each hole, the product of the model's rows, restricted to valid texts.
 
-from collections import defaultdict, deque
+Under the pattern `ab|ba`, rows that give `a` 0.9 at the first slot and 0.6 at the second weigh `ab` by 0.9 · 0.4 and
+`ba` by 0.1 · 0.6. A draw completes the whole hole by these weights, and the decoder keeps some of its slots. The guard
+remembers that completion: the next step's search is a beam, and might otherwise find none.
+"""
+
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
-from itertools import pairwise
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -31,8 +35,11 @@ OUTSIDE_NUCLEUS = 200.0
 # Completions remembered for each hole. More than one, since a decoder may also draw on drafts.
 REMEMBERED = 16
 
+#: For each sample and the number of its hole, valid texts as tokens, the latest first.
+Completions = dict[tuple[int, int], tuple[Ints, ...]]
 
-class Hole(NamedTuple):
+
+class GuardedSpan(NamedTuple):
     """The columns that hold one text, and its constraint. Slots there may be given."""
 
     span: slice
@@ -40,85 +47,94 @@ class Hole(NamedTuple):
 
 
 class ConstraintGuard(Guard):
-    """Holds the text of each hole to its constraint. Give one list of holes for all samples, or a list for each.
+    """Holds the text of each sample's holes to their constraints. Masks outside the holes are drawn freely.
 
-    Masks outside the holes are drawn freely, unless the holes must be `covering` them all.
+    `hints` are completions from earlier decodes, which are tried where a search finds none.
     """
 
-    def __init__(self, holes: Sequence[Hole] | Sequence[Sequence[Hole]], covering: bool = False) -> None:
-        self._shared = all(isinstance(hole, Hole) for hole in holes)
-        self._holes = cast(Sequence[Sequence[Hole]], [holes] if self._shared else holes)
-        self._covering = covering
-        #: For each sample and hole, the latest valid completions.
-        self._known: dict[tuple[int, int], deque[Ints]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
-        for own in self._holes:
-            spans = sorted(hole.span.indices(2**62) for hole in own)
-            if any(one[1] > other[0] for one, other in pairwise(spans)):
-                raise InputError("a guard's holes must not overlap")
+    def __init__(self, holes: Sequence[Sequence[GuardedSpan]], hints: Completions | None = None) -> None:
+        self._holes, self._hints = holes, dict(hints or {})
+        #: All that changes.
+        self.completions: Completions = {}
+        for own in holes:
             for span, guard in own:
                 guard.check_fits(span.stop - span.start)
 
-    def holes(self, sample: int) -> Sequence[Hole]:
-        return self._holes[0 if self._shared else sample]
+    def copy(self) -> Self:
+        other = copy(self)
+        other.completions = dict(self.completions)
+        return other
+
+    def holes(self, sample: int) -> Sequence[GuardedSpan]:
+        return self._holes[sample]
 
     def check(self, denoiser: Denoiser, canvas: Ints) -> None:
-        if not self._shared and len(canvas) != len(self._holes):
-            raise InputError(f"the guard has holes for {len(self._holes)} samples, but there are {len(canvas)}")
-        self._known.clear()
+        self.completions = {}
         if not (completed := self.can_complete(denoiser, canvas, np.arange(len(canvas)))).all():
             raise no_completion(int(completed.argmin()))
 
     def can_complete(self, denoiser: Denoiser, canvas: Ints, samples: Ints) -> Bools:
-        found: dict[tuple[TokenGuard, bytes], Ints | None] = {}
+        # Samples often have the same text so far, which is searched once.
+        searched: dict[tuple[TokenGuard, bytes], Ints | None] = {}
         completed = np.ones(len(canvas), bool)
         for index, (row, sample) in enumerate(zip(canvas, samples.tolist(), strict=True)):
             for number, (span, guard) in enumerate(self.holes(sample)):
-                self._check_place(denoiser, row, span, guard)
                 given = row[span].astype(np.int64)
-                if self.known(sample, number, given) is None:
-                    if (key := (guard, given.tobytes())) not in found:
-                        found[key] = guard.writer.any_completion(given, given == guard.mask_id)
-                    # A search may miss what an earlier decode with the same guard has found.
-                    if (completion := found[key]) is None:
-                        completion = latest_completion(guard._remembered, given, guard.mask_id)
-                    if completion is None:
-                        completed[index] = False
-                        break
-                    self.remember(sample, number, completion)
+                if self.known(sample, number, given) is not None:
+                    continue
+                if (key := (guard, given.tobytes())) not in searched:
+                    searched[key] = guard.writer.any_completion(given, given == guard.mask_id)
+                if (completion := searched[key]) is None:
+                    completion = latest_completion(self._hints.get((sample, number), ()), given, guard.mask_id)
+                if completion is None:
+                    completed[index] = False
+                    break
+                self.remember(sample, number, completion)
         return completed
 
-    def restrict(self, prediction: Prediction, canvas: Ints, samples: Ints | None = None) -> "ConstrainedPrediction":
-        samples = np.arange(len(canvas)) if samples is None else samples.copy()
+    def restrict(self, prediction: Prediction, canvas: Ints, samples: Ints) -> "ConstrainedPrediction":
         if not isinstance(prediction, LogitsPrediction):
-            mask_id = next((hole.guard.mask_id for own in self._holes for hole in own), None)
+            mask_id = next(hole.guard.mask_id for own in self._holes for hole in own)
             masked = canvas == mask_id
             logits = torch.as_tensor(prediction.probabilities()[masked]).log().float()
-            prediction = LogitsPrediction(logits, masked, mask_id or 0)
-        return ConstrainedPrediction(self, prediction, canvas.astype(np.int64), samples)
-
-    def text(self, row: Annotated[Ints, "slot"], sample: int = 0, hole: int = 0) -> str:
-        """The text in a hole of one canvas, up to its first end token."""
-        span, guard = self.holes(sample)[hole]
-        return guard.text(row[span])
+            prediction = LogitsPrediction(logits, masked, mask_id)
+        return ConstrainedPrediction(self, prediction, canvas.astype(np.int64), samples.copy())
 
     def known(self, sample: int, hole: int, given: Ints) -> Ints | None:
-        return latest_completion(self._known[sample, hole], given, self.holes(sample)[hole].guard.mask_id)
+        mask_id = self.holes(sample)[hole].guard.mask_id
+        return latest_completion(self.completions.get((sample, hole), ()), given, mask_id)
 
     def remember(self, sample: int, hole: int, completion: Ints) -> None:
-        self._known[sample, hole].appendleft(completion)
-        self.holes(sample)[hole].guard._remembered.appendleft(completion)
+        self.completions[sample, hole] = (completion, *self.completions.get((sample, hole), ()))[:REMEMBERED]
 
-    def _check_place(self, denoiser: Denoiser, row: Ints, span: slice, guard: TokenGuard) -> None:
+
+class SpanGuard(ConstraintGuard):
+    """What `constraint_guard` makes for a user's own canvas: every sample has one hole, with all its masks."""
+
+    def __init__(self, span: slice, guard: TokenGuard) -> None:
+        super().__init__([[GuardedSpan(span, guard)]])
+        self._span, self._guard = span, guard
+
+    def holes(self, sample: int) -> Sequence[GuardedSpan]:
+        return self._holes[0]
+
+    def check(self, denoiser: Denoiser, canvas: Ints) -> None:
+        span, guard = self._span, self._guard
         tokenizer = getattr(getattr(denoiser, "codec", None), "tokenizer", guard.tokenizer)
         if tokenizer is not guard.tokenizer or denoiser.mask_id != guard.mask_id:
             raise InputError("the guard was made for another model; make one for this model")
         guard.check_width(denoiser.vocab_size)
-        masked = row == guard.mask_id
-        if len(row) < span.stop or (self._covering and masked.sum() > masked[span].sum()):
+        masked = canvas == guard.mask_id
+        if canvas.shape[1] < span.stop or masked.sum() > masked[:, span].sum():
             raise InputError(
-                f"the guard's span, slots {span.start} to {span.stop - 1}, must lie on the canvas"
-                f"{' and hold all its masks' * self._covering}; give the guard another span"
+                f"the guard's span, slots {span.start} to {span.stop - 1}, must lie on the canvas "
+                "and hold all its masks; give the guard another span"
             )
+        super().check(denoiser, canvas)
+
+    def text(self, row: Annotated[Ints, "slot"]) -> str:
+        """The text in the span of one canvas, up to its first end token."""
+        return self._guard.text(row[self._span])
 
 
 class _Open(NamedTuple):
@@ -127,7 +143,7 @@ class _Open(NamedTuple):
     row: int
     #: Its sample, and its number among that sample's holes.
     key: tuple[int, int]
-    hole: Hole
+    hole: GuardedSpan
     given: Ints
     #: Its rows among the logits.
     rows: slice
@@ -174,7 +190,10 @@ class ConstrainedPrediction(Prediction):
         return self._free.at_revealed()
 
     def take(self, rows: Ints) -> "ConstrainedPrediction":
-        taken = ConstrainedPrediction(self._guard, self._free.take(rows), self._canvas[rows], self._samples[rows])
+        # A decoder may keep it from one state to the next, so it must not share the first one's memory.
+        taken = ConstrainedPrediction(
+            self._guard.copy(), self._free.take(rows), self._canvas[rows], self._samples[rows]
+        )
         if "_marginals" in vars(self):
             taken._marginals = self._marginals.take(rows)
         return taken
@@ -184,10 +203,8 @@ class ConstrainedPrediction(Prediction):
         tokens, free = self._canvas.copy(), where.copy()
         for one in self._open():
             span = one.hole.span
-            if (
-                where[one.row, span].any()
-                and (filled := self._fill(one, where[one.row, span], sampler, rng)) is not None
-            ):
+            asked = where[one.row, span]
+            if asked.any() and (filled := self._fill(one, asked, sampler, rng)) is not None:
                 tokens[one.row, span], free[one.row, span] = filled, False
                 self._guard.remember(*one.key, filled)
         if free.any():
@@ -195,12 +212,12 @@ class ConstrainedPrediction(Prediction):
         return tokens[where]
 
     def _open(self) -> Iterator[_Open]:
+        # For each slot of the flattened canvas, how many rows of the logits come before it.
         before = np.pad(self._free.masked.cumsum(), (1, 0))
         for row, sample in enumerate(self._samples.tolist()):
             for number, hole in enumerate(self._guard.holes(sample)):
-                first, stop = (
-                    int(before[row * self._canvas.shape[1] + end]) for end in (hole.span.start, hole.span.stop)
-                )
+                row_start = row * self._canvas.shape[1]
+                first, stop = int(before[row_start + hole.span.start]), int(before[row_start + hole.span.stop])
                 if first < stop:
                     yield _Open(row, (sample, number), hole, self._canvas[row, hole.span], slice(first, stop))
 

@@ -4,11 +4,13 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints, settle
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Denoiser, Guard, Prediction, TablePrediction
+from unmasklab.core.predictions import Prediction, TablePrediction
+from unmasklab.core.protocols import Denoiser, Guard
 from unmasklab.core.sampling import Sampler, sharpen, token_law
 from unmasklab.oracle.engine import Tilt
 from unmasklab.oracle.kernels import SMALLEST_MARGINAL
-from unmasklab.oracle.oracle import Oracle, OraclePrediction
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.prediction import OraclePrediction
 from unmasklab.targets.vocabulary import MASK
 
 # Lowers a greedy score by far less than a tie's width, for each step up in id: ties go to the lowest ids.
@@ -20,15 +22,14 @@ def choose_guard(guard: bool | Oracle | Guard | None, denoiser: Denoiser) -> Gua
     if isinstance(guard, Guard):
         return guard
     if not isinstance(guard, bool | np.bool_ | Oracle | None):
-        raise InputError(f"guard is {guard!r}, but must be True, False or an Oracle")
+        raise InputError(f"guard is {guard!r}, but must be True, False or an Oracle, or a Guard")
     if not guard:
         return None
-    oracle = next(
-        (one for one in (guard, denoiser, getattr(denoiser, "oracle", None)) if isinstance(one, Oracle)), None
-    )
-    if oracle is None:
-        raise InputError(f"a {type(denoiser).__name__} knows no grammar; pass that grammar's Oracle as guard=")
-    return GrammarGuard(oracle)
+    # An imperfect oracle or a trained network keeps its target as `oracle`.
+    for oracle in (guard, denoiser, getattr(denoiser, "oracle", None)):
+        if isinstance(oracle, Oracle):
+            return GrammarGuard(oracle)
+    raise InputError(f"a {type(denoiser).__name__} knows no grammar; pass that grammar's Oracle as guard=")
 
 
 class GrammarGuard(Guard):
@@ -114,6 +115,6 @@ class GuardedPrediction(TablePrediction):
 def _restrict(q: Floats, d: Floats) -> Floats:
     kept = np.where(d > SMALLEST_MARGINAL, q, 0)
     total = np.einsum("nv->n", kept)
-    if not (total > 0).all():
-        kept[~(total > 0)], total[~(total > 0)] = d[~(total > 0)], 1
+    if (nothing_left := ~(total > 0)).any():
+        kept[nothing_left], total[nothing_left] = d[nothing_left], 1
     return kept / total[:, None]

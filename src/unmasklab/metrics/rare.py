@@ -7,7 +7,7 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools, Canvas, Canvases, Floats, Ints, RowFloats
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.oracle.prompts import Rule
+from unmasklab.oracle.prompts import PromptRule
 from unmasklab.targets.vocabulary import EOS, MASK, is_content
 
 #: A branch is rare if a sample expects fewer draws from it than this. With more, its own spread can be trusted.
@@ -28,7 +28,7 @@ class RareDraws:
     weights: RowFloats
 
 
-def rare_draws(oracle: Oracle, starts: Canvases, seed: int, rule: Rule | None = None) -> RareDraws:
+def rare_draws(oracle: Oracle, starts: Canvases, seed: int, rule: PromptRule | None = None) -> RareDraws:
     """For a sample with these prompts, which `rule` has made, if there is one.
 
     A string is costly where its tokens surprise, or where it is much likelier than its tokens are. So a branch is
@@ -118,7 +118,7 @@ def _evenly(shares: Floats, count: int, rng: np.random.Generator) -> Ints:
     return np.searchsorted(totals, (np.arange(count) + rng.random()) / count * totals[-1])
 
 
-def _prompted(oracle: Oracle, draws: RareDraws, rule: Rule, rng: np.random.Generator) -> RareDraws:
+def _prompted(oracle: Oracle, draws: RareDraws, rule: PromptRule, rng: np.random.Generator) -> RareDraws:
     """A rule's prompts come from draws, so a rare branch brings prompts that the sample lacks too."""
     sizes = is_content(draws.targets).sum(axis=1)
     long = sizes >= rule.shortest

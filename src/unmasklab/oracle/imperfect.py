@@ -1,7 +1,6 @@
 """An oracle that errs in known ways, to stand in for a network."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
@@ -10,16 +9,15 @@ from unmasklab.core.arrays import Bools, Canvases, Floats, Ints, RowFloats, Slot
 from unmasklab.core.compiling import compiled
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_NOISE
-from unmasklab.core.protocols import Denoiser, TablePrediction
+from unmasklab.core.predictions import TablePrediction
+from unmasklab.core.protocols import Denoiser
 from unmasklab.core.sampling import mix
 from unmasklab.core.specs import Options
 from unmasklab.oracle.engine import Tilt
+from unmasklab.oracle.exact import ExactDenoiser
 from unmasklab.oracle.prediction import OraclePrediction
 from unmasklab.oracle.shortcuts import entropies
 from unmasklab.targets.vocabulary import MASK
-
-if TYPE_CHECKING:
-    from unmasklab.oracle.oracle import Oracle
 
 
 class Flaws(Options):
@@ -40,9 +38,9 @@ class Flaws(Options):
         except InputError as error:
             raise InputError(f"denoiser {spec!r}: {error}") from None
 
-    def applied_to(self, oracle: "Oracle", seed: int) -> Denoiser:
+    def applied_to(self, oracle: ExactDenoiser, seed: int) -> Denoiser:
         """The oracle itself where there are no flaws."""
-        return oracle.imperfect(**dict(self), seed=seed) if any(dict(self).values()) else oracle
+        return ImperfectOracle(oracle, self, seed) if any(dict(self).values()) else oracle
 
 
 class ImperfectOracle(Denoiser):
@@ -50,7 +48,7 @@ class ImperfectOracle(Denoiser):
 
     blank: Ints
 
-    def __init__(self, oracle: "Oracle", flaws: Flaws, seed: int) -> None:
+    def __init__(self, oracle: ExactDenoiser, flaws: Flaws, seed: int) -> None:
         self.oracle, self.flaws, self.seed = oracle, flaws, seed
         self.mask_id, self.vocab_size, self.blank = oracle.mask_id, oracle.vocab_size, oracle.blank
 
@@ -89,9 +87,12 @@ class ImperfectPrediction(TablePrediction):
         if self._table is not None:
             return super().rows_at(where)
         flaws, places = self._flaws, np.flatnonzero(where)
-        rows, dead_end = self._slipped(places) if flaws.slip else self._unslipped(where)
+        if flaws.slip:
+            rows, dead_end = self._slipped(places)
+        else:
+            rows, dead_end = self._exact.rows_at(where), self._exact.dead_end()
         if flaws.slip or flaws.smoothing:
-            uniform = _uniform(rows.shape[1])
+            uniform = (np.arange(rows.shape[1]) != MASK) / (rows.shape[1] - 1)
             rows *= 1 - flaws.smoothing
             rows += flaws.smoothing * uniform
             rows[dead_end[places // where.shape[1]]] = uniform
@@ -103,9 +104,6 @@ class ImperfectPrediction(TablePrediction):
     def dead_end(self) -> Bools | None:
         """Noise alone leaves the oracle's dead ends. The other flaws go on, as a network does."""
         return None if self._flaws.slip or self._flaws.smoothing else self._exact.dead_end()
-
-    def _unslipped(self, where: Bools) -> tuple[Floats, Bools]:
-        return self._exact.rows_at(where), self._exact.dead_end()
 
     def _slipped(self, places: Ints) -> tuple[Floats, Bools]:
         """A token that may have slipped is a masked slot, whose leaves weigh the chance of seeing that token."""
@@ -123,10 +121,6 @@ class ImperfectPrediction(TablePrediction):
         """For each row, 64 bits that follow from the seed and the canvas."""
         canvas = self._exact.canvas
         return mix(mix(mix(np.array([self._seed]), np.array([-2])), np.arange(canvas.shape[1])), canvas).sum(axis=1)
-
-
-def _uniform(vocab: int) -> Floats:
-    return (np.arange(vocab) != MASK) / (vocab - 1)
 
 
 @compiled()

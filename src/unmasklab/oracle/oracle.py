@@ -10,19 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from unmasklab.core.arrays import Canvas, Canvases, RowFlags, RowFloats, Table
+from unmasklab.core.arrays import Canvases, RowFlags, RowFloats, SlotFlags, Table
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError, needs_extra
 from unmasklab.core.limits import MAX_LENGTH
-from unmasklab.core.protocols import Denoiser
+from unmasklab.core.predictions import Prediction
 from unmasklab.core.settings import Draws, Prior, Settings
 from unmasklab.languages.automaton import Automaton
 from unmasklab.languages.context_free import ContextFree
 from unmasklab.oracle.ambiguity import refuse_ambiguity
 from unmasklab.oracle.dense.engine import DenseEngine
 from unmasklab.oracle.engine import Engine
+from unmasklab.oracle.exact import ExactDenoiser
 from unmasklab.oracle.imperfect import Flaws, ImperfectOracle
-from unmasklab.oracle.prediction import OraclePrediction as OraclePrediction
+from unmasklab.oracle.prediction import OraclePrediction
 from unmasklab.oracle.prompts import PromptsLike, each_prompt
 from unmasklab.oracle.spans import compile_context_free, compile_weighted_rules
 from unmasklab.oracle.trellis import compile_automaton
@@ -43,7 +44,7 @@ class _Target(Settings):
     prior: Prior
 
 
-class Oracle(Denoiser):
+class Oracle(ExactDenoiser):
     """Answers for the distribution p over a target's valid canvases, by summing over completions.
 
     Parameters
@@ -67,8 +68,6 @@ class Oracle(Denoiser):
     edges
         The size of the circuit, which a pass's cost follows.
     """
-
-    blank: Canvas
 
     def __init__(self, grammar: Grammar, length: int, prior: str = "strings") -> None:
         if not isinstance(grammar, Grammar):
@@ -227,12 +226,22 @@ class Oracle(Denoiser):
             `module(ids).logits` has log probabilities, (row, slot, vocab). They are uniform at a dead end.
         """
         with needs_extra("train"):
-            from unmasklab.core.modules import as_module
-        return as_module(self)
+            from unmasklab.core.modules import DenoiserModule
+        return DenoiserModule(self).eval()
 
     def __call__(self, canvas: Canvases, t: RowFloats | None = None) -> OraclePrediction:
         """One pass over `canvas`, (row, slot), as a `Prediction`. The time `t` makes no difference."""
         return OraclePrediction(self._engine, self._check(canvas).copy())
+
+    def gives_exact_rows(self) -> bool:
+        # A subclass that changes the pass is a denoiser like any other.
+        return type(self).__call__ is Oracle.__call__
+
+    def predict_for_loop(self, canvas: Canvases, t: RowFloats | None, given: SlotFlags) -> Prediction:
+        if not self.gives_exact_rows():
+            return super().predict_for_loop(canvas, t, given)
+        # The loop's canvases are checked already, and exact rows need no check.
+        return OraclePrediction(self._engine, canvas)
 
     @cached_property
     def _searcher(self) -> Engine | DenseEngine:

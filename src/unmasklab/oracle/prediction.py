@@ -6,7 +6,7 @@ import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.matrices import flat_places
-from unmasklab.core.protocols import TablePrediction
+from unmasklab.core.predictions import TablePrediction
 from unmasklab.core.sampling import Sampler, sharpen
 from unmasklab.oracle.dense.engine import DenseEngine
 from unmasklab.oracle.engine import Engine

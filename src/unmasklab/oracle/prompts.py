@@ -1,13 +1,12 @@
 """Prompts: the partial canvases that decoding starts from, and on which p is conditioned."""
 
-import json
 import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self, cast
+from typing import Annotated, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,17 +18,16 @@ from unmasklab.core.errors import InputError, unknown_name
 from unmasklab.core.limits import MAX_CORPUS_BYTES, MAX_DRAWS_PER_PROMPT
 from unmasklab.core.settings import Draws
 from unmasklab.core.specs import Options
+from unmasklab.oracle.exact import ExactDenoiser
 from unmasklab.runtime.files import digest, read_text
+from unmasklab.runtime.records import parse_json_lines, parse_lines
 from unmasklab.targets.vocabulary import MASK, is_content
-
-if TYPE_CHECKING:
-    from unmasklab.oracle.oracle import Oracle
 
 #: A spec, a file, canvases as text, or canvases. None stands for the target's own prompts, or else a blank canvas.
 PromptsLike = str | os.PathLike[str] | Sequence[str] | ArrayLike | None
 
 
-class Rule(Options):
+class PromptRule(Options):
     """Makes each prompt by hiding part of a draw from p."""
 
     name: ClassVar[str]
@@ -43,10 +41,10 @@ class Rule(Options):
     def hidden(self, slot: Ints, sizes: Annotated[Ints, "row 1"], rng: np.random.Generator) -> Bools:
         """The slots to mask, in draws of `sizes` symbols."""
 
-    def suits(self, oracle: "Oracle", prompts: Ints, drawn: Ints) -> Bools:
+    def suits(self, oracle: ExactDenoiser, prompts: Ints, drawn: Ints) -> Bools:
         return np.ones(len(prompts), bool)
 
-    def canvases(self, oracle: "Oracle", draws: Draws) -> Ints:
+    def canvases(self, oracle: ExactDenoiser, draws: Draws) -> Ints:
         if self.shortest > oracle.length:
             raise InputError(f"the prompts {self} need a length of {self.shortest} or more, not {oracle.length}")
         rng, slot = np.random.default_rng([draws.seed, 7]), np.arange(len(oracle.blank))
@@ -66,7 +64,7 @@ class Rule(Options):
         return self.spec(self.name)
 
 
-class Span(Rule):
+class SpanRule(PromptRule):
     """Hides from `min` to `max` neighbouring symbols, and gives all else, the end too."""
 
     name: ClassVar[str] = "span"
@@ -95,7 +93,7 @@ class Span(Rule):
         return (first <= slot) & (slot < first + width)
 
 
-class Prefix(Rule):
+class PrefixRule(PromptRule):
     """Gives the first symbols."""
 
     name: ClassVar[str] = "prefix"
@@ -110,7 +108,7 @@ class Prefix(Rule):
         return np.tile(slot > self.symbols, (len(sizes), 1))
 
 
-class Keep(Prefix):
+class KeepRule(PrefixRule):
     """Gives symbols at random slots, and the end: a puzzle's clues."""
 
     name: ClassVar[str] = "keep"
@@ -122,13 +120,13 @@ class Keep(Prefix):
         ranks = np.where(content, rng.random(content.shape), 1).argsort(axis=1, kind="stable").argsort(axis=1)
         return content & (ranks >= self.symbols)
 
-    def suits(self, oracle: "Oracle", prompts: Ints, drawn: Ints) -> Bools:
+    def suits(self, oracle: ExactDenoiser, prompts: Ints, drawn: Ints) -> Bools:
         if not self.unique:
             return super().suits(oracle, prompts, drawn)
         return (np.count_nonzero(oracle.marginals(prompts), axis=2) == 1).all(axis=1)
 
 
-RULES: dict[str, type[Rule]] = {rule.name: rule for rule in (Span, Prefix, Keep)}
+RULES: dict[str, type[PromptRule]] = {rule.name: rule for rule in (SpanRule, PrefixRule, KeepRule)}
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,7 @@ class _Listed:
 
 
 def starting_canvases(
-    oracle: "Oracle", prompts: PromptsLike, samples: int, seed: int
+    oracle: ExactDenoiser, prompts: PromptsLike, samples: int, seed: int
 ) -> Annotated[Ints, "sample slot"]:
     """A prompt for each sample. A rule makes a new one each time.
 
@@ -147,7 +145,7 @@ def starting_canvases(
     """
     draws, source = Draws(samples=samples, seed=seed), _resolve(oracle, prompts)
     draws.check_fits(len(oracle.blank))
-    if isinstance(source, Rule):
+    if isinstance(source, PromptRule):
         return source.canvases(oracle, draws)
     listed = len(source.canvases)
     rounds, rest = divmod(draws.samples, listed)
@@ -155,32 +153,32 @@ def starting_canvases(
     return source.canvases[np.concatenate([np.tile(np.arange(listed), rounds), np.sort(chosen)])]
 
 
-def each_prompt(oracle: "Oracle", prompts: PromptsLike, samples: int, seed: int) -> Annotated[Ints, "prompt slot"]:
+def each_prompt(oracle: ExactDenoiser, prompts: PromptsLike, samples: int, seed: int) -> Annotated[Ints, "prompt slot"]:
     """Each listed prompt once, or `samples` of a rule's, and at least one."""
     draws, source = Draws(samples=max(1, samples), seed=seed), _resolve(oracle, prompts)
-    if not isinstance(source, Rule):
+    if not isinstance(source, PromptRule):
         return source.canvases
     draws.check_fits(len(oracle.blank))
     return source.canvases(oracle, draws)
 
 
-def count_prompts(oracle: "Oracle", prompts: PromptsLike) -> int | None:
+def count_prompts(oracle: ExactDenoiser, prompts: PromptsLike) -> int | None:
     """How many are listed; None for a rule."""
     source = _resolve(oracle, prompts)
-    return None if isinstance(source, Rule) else len(source.canvases)
+    return None if isinstance(source, PromptRule) else len(source.canvases)
 
 
-def rule_of(oracle: "Oracle", prompts: PromptsLike) -> Rule | None:
+def rule_of(oracle: ExactDenoiser, prompts: PromptsLike) -> PromptRule | None:
     """None where they are listed."""
     spec = oracle.grammar.prompts if prompts is None else prompts
     source = _from_spec(oracle, spec) if isinstance(spec, str) and not _file_of(spec) else None
-    return source if isinstance(source, Rule) else None
+    return source if isinstance(source, PromptRule) else None
 
 
-def standard_prompts(oracle: "Oracle", prompts: PromptsLike) -> str | None:
+def standard_prompts(oracle: ExactDenoiser, prompts: PromptsLike) -> str | None:
     """Their one spelling in a table, which is None where there are none. Refuses prompts that cannot be used."""
     source = _resolve(oracle, prompts)
-    return str(source) if isinstance(source, Rule) else source.spelling
+    return str(source) if isinstance(source, PromptRule) else source.spelling
 
 
 def prompts_fingerprint(prompts: PromptsLike) -> str | None:
@@ -189,7 +187,7 @@ def prompts_fingerprint(prompts: PromptsLike) -> str | None:
     return digest(read_text(file, MAX_CORPUS_BYTES).encode()) if file else None
 
 
-def _resolve(oracle: "Oracle", prompts: PromptsLike) -> Rule | _Listed:
+def _resolve(oracle: ExactDenoiser, prompts: PromptsLike) -> PromptRule | _Listed:
     if prompts is None:
         return _resolve(oracle, oracle.grammar.prompts) if oracle.grammar.prompts else _Listed(oracle.blank[None], None)
     if file := _file_of(prompts):
@@ -204,7 +202,7 @@ def _resolve(oracle: "Oracle", prompts: PromptsLike) -> Rule | _Listed:
     return _Listed(canvases, f"given:{digest(canvases.tobytes())}")
 
 
-def _from_spec(oracle: "Oracle", spec: str) -> Rule | _Listed:
+def _from_spec(oracle: ExactDenoiser, spec: str) -> PromptRule | _Listed:
     name, colon, rest = spec.partition(":")
     name = name.strip().lower() if colon else ""
     if name in RULES:
@@ -236,25 +234,19 @@ def _file_of(prompts: PromptsLike) -> Path | None:
 
 def _lines(file: Path) -> dict[str, str]:
     """Each prompt of a file, by its place. In JSONL a line is a string, or an object with the key `prompt`."""
-    numbered = enumerate(read_text(file, MAX_CORPUS_BYTES).split("\n"), 1)
-    lines = {f"{file}, line {number}": line for number, line in numbered if line.strip()}
-    if not lines:
-        raise InputError(f"{file} holds no prompt; write one canvas a line")
-    if file.suffix.lower() != ".jsonl":
-        return lines
-    for place, line in lines.items():
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
-        text = record.get("prompt") if isinstance(record, dict) else record
+    parse = parse_json_lines if file.suffix.lower() == ".jsonl" else parse_lines
+    prompts = {}
+    for number, record in parse(read_text(file, MAX_CORPUS_BYTES), file).items():
+        place, text = f"{file}, line {number}", record.get("prompt") if isinstance(record, dict) else record
         if not isinstance(text, str):
             raise InputError(f'{place} must be a JSON string, or an object such as {{"prompt": "ab_"}}')
-        lines[place] = text
-    return lines
+        prompts[place] = text
+    if not prompts:
+        raise InputError(f"{file} holds no prompt; write one canvas a line")
+    return prompts
 
 
-def _parsed(oracle: "Oracle", texts: dict[str, str]) -> Ints:
+def _parsed(oracle: ExactDenoiser, texts: dict[str, str]) -> Ints:
     Draws(samples=len(texts), seed=0).check_fits(len(oracle.blank))
     canvases = np.empty((len(texts), len(oracle.blank)), np.int64)
     for row, (place, text) in enumerate(texts.items()):
@@ -266,7 +258,7 @@ def _parsed(oracle: "Oracle", texts: dict[str, str]) -> Ints:
     return canvases
 
 
-def _check_alive(oracle: "Oracle", canvases: Ints, places: list[str]) -> None:
+def _check_alive(oracle: ExactDenoiser, canvases: Ints, places: list[str]) -> None:
     if not len(canvases):
         raise InputError("the list of prompts is empty")
     if len(dead := np.flatnonzero(np.isneginf(oracle.log_prob(canvases)))):

@@ -9,14 +9,15 @@ import numpy as np
 from unmasklab.core.arrays import Canvas, Canvases, Floats
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_LAW_SLOTS, MAX_LAW_STATES
-from unmasklab.core.protocols import Decoder, Denoiser, Sampler
+from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.decoders.remdm import Remdm
+from unmasklab.decoders.stand_ins import AnySlots
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import stages
 from unmasklab.metrics.error_split import check_stands_in
 from unmasklab.metrics.law import blind, remasking
-from unmasklab.metrics.law.stand_ins import AnySlots, stand_in
 from unmasklab.metrics.law.walk import Walk
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike, each_prompt
@@ -73,7 +74,7 @@ def law(
     decoder: Decoder,
     *,
     denoiser: Denoiser | None = None,
-    sampler: str = "categorical",
+    sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
     prompts: PromptsLike = None,
@@ -109,10 +110,9 @@ def law(
     check_decoder(decoder)
     if decoder.stops_at_end and denoiser.end_ids:
         raise InputError("the exact law takes no denoiser with end_ids, since a grammar's PAD must be right too")
-    walk = Walk(
-        oracle, denoiser, stand_in(decoder), Sampler(name=sampler, temperature=temperature, top_p=top_p), progress
-    )
+    walk = Walk(oracle, denoiser, decoder.stand_in_for_law(), as_sampler(sampler, temperature, top_p), progress)
     starts = each_prompt(oracle, prompts, samples, seed)
+    decoder.check(denoiser, starts.copy())
     outputs: Counter[str] = Counter()
     targets: Counter[str] = Counter()
     accuracy = overlap = kl = 0.0
@@ -122,9 +122,8 @@ def law(
         accuracy, overlap = accuracy + share * q.sum(), overlap + share * np.minimum(p, q).sum()
         with np.errstate(divide="ignore"):
             kl += share * (p[p > 0] * (np.log(p[p > 0]) - np.log(q[p > 0]))).sum()
-        for text, output, target in zip(
-            oracle.grammar.vocabulary.contents(strings), q.tolist(), p.tolist(), strict=True
-        ):
+        texts = oracle.grammar.vocabulary.contents(strings)
+        for text, output, target in zip(texts, q.tolist(), p.tolist(), strict=True):
             outputs[text] += share * output
             targets[text] += share * target
     drawn = sorted(
@@ -152,15 +151,20 @@ def _outputs(walk: Walk, start: Canvas) -> tuple[Canvases, Floats]:
             return strings, blind.probabilities(
                 walk.denoiser, walk.decoder, walk.sampler, start, every_stage, strings, walk.progress
             )
-    if most := remasking.most_strings(walk.oracle, walk.decoder, start) if walk.denoiser is walk.oracle else 0:
+    is_exact = walk.denoiser is walk.oracle and walk.denoiser.gives_exact_rows()
+    if (
+        is_exact
+        and isinstance(walk.decoder, Remdm)
+        and (most := remasking.most_strings(walk.oracle, walk.decoder, start))
+    ):
         strings = _likeliest_completions(walk.oracle, start, most + 1)
-        if len(strings) <= most and isinstance(walk.decoder, Remdm):
+        if len(strings) <= most:
             walk.states += len(strings) * 2 ** int((start == MASK).sum())
             return strings, remasking.probabilities(
                 walk.oracle, walk.decoder, walk.sampler, start, strings, walk.progress
             )
     subsets = [2 ** int(stage.masked.sum()) for stage in every_stage if stage.steps != 1]
-    if type(walk.decoder) is AnySlots and max(subsets, default=0) > MAX_LAW_SLOTS:
+    if isinstance(walk.decoder, AnySlots) and max(subsets, default=0) > MAX_LAW_SLOTS:
         raise InputError(
             f"a random choice among so many slots passes the exact law's limit of {MAX_LAW_SLOTS:,} slots; "
             "shorten the length, give a prompt, or estimate it with `sample`"

@@ -2,6 +2,10 @@
 
 On the way to one string, a canvas is just a set of revealed slots. So no invalid canvas is ever met, and a step is a
 sum over pairs of sets.
+
+On the way to `ab` the canvases are `__`, `a_`, `_b` and `ab`. The pair (`__`, `a_`) moves the mass of `__`, times the
+chance that a step picks the first slot alone, times the chance that it draws `a` there. The result is the
+mass that reaches `ab`.
 """
 
 from functools import lru_cache
@@ -13,11 +17,9 @@ from scipy.special import comb
 from unmasklab.core.arrays import Canvas, Canvases, Floats, Ints
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, token_law
+from unmasklab.decoders.stand_ins import AnySlots, Stepwise
 from unmasklab.decoding.loop import Progress
-from unmasklab.decoding.predictions import predict
 from unmasklab.decoding.stages import Stage
-from unmasklab.metrics.law.stand_ins import AnySlots, Stepwise
-from unmasklab.oracle.oracle import Oracle
 from unmasklab.targets.vocabulary import MASK
 
 # Pairs of sets, times strings: at once, and over all steps.
@@ -28,7 +30,7 @@ MOST_SLOTS = 13
 def most_strings(decoder: Decoder, stages: list[Stage]) -> int:
     """How many strings this way can take on; 0 for a decoder or a canvas that it does not suit."""
     sizes = [int(stage.masked.sum()) for stage in stages]
-    if type(decoder) not in (Stepwise, AnySlots) or not 0 < max(sizes, default=0) <= MOST_SLOTS:
+    if not isinstance(decoder, Stepwise | AnySlots) or not 0 < max(sizes, default=0) <= MOST_SLOTS:
         return 0
     # A pass over a set costs about as much as a hundred pairs.
     return MOST_WORK // sum(
@@ -47,24 +49,24 @@ def probabilities(
 ) -> Floats:
     """The probability that the output is each of `strings`."""
     result, canvas = np.ones(len(strings)), np.tile(start, (len(strings), 1))
+    # Where the denoiser reads the schedule's time, each step needs passes of its own.
+    timed = isinstance(decoder, Stepwise) and decoder.block is None and not denoiser.gives_exact_rows()
     for stage in stages:
         slots = np.flatnonzero(stage.masked[0])
         source, target = _pairs(len(slots))
         assert stage.steps is not None
-        steps = (
-            [_moves(decoder, stage, step) for step in range(1, stage.steps + 2)]
-            if stage.steps * len(source) < 2**25
-            else None
-        )
+        numbers = range(1, stage.steps + 2)
+        moves_fit = stage.steps * len(source) < 2**25
+        kept_moves = {step: _moves(decoder, stage, step) for step in numbers} if moves_fit else {}
         for rows in np.array_split(np.arange(len(strings)), -(-len(strings) // max(1, AT_ONCE // len(source)))):
             mass, drawn = np.zeros((target.max() + 1, len(rows))), None
             mass[0] = 1
-            for step in range(1, stage.steps + 2):
-                timed = isinstance(decoder, Stepwise) and decoder.block is None and not isinstance(denoiser, Oracle)
+            for step in numbers:
                 if drawn is None or timed:
                     t = Stepwise.time_of(step, stage.steps) if timed else None
                     drawn = _drawn(denoiser, sampler, canvas[rows], strings[rows], slots, t, start != MASK)
-                mass = (steps[step - 1] if steps else _moves(decoder, stage, step)) @ (mass[source] * drawn)
+                moves = kept_moves[step] if moves_fit else _moves(decoder, stage, step)
+                mass = moves @ (mass[source] * drawn)
             result[rows] *= mass[-1]
             if progress:
                 progress(1)
@@ -91,7 +93,7 @@ def _moves(decoder: Decoder, stage: Stage, step: int) -> csr_array:
     source, target = _pairs(len(slots))
     if isinstance(decoder, Stepwise):
         chance = np.ones(1)
-        for now in decoder.schedule.chance_at(step, stage.steps, stage.span[0], stage.masked.shape[1])[slots]:
+        for now in decoder.chance_at(step, stage.steps, stage.span[0], stage.masked.shape[1])[slots]:
             chance = np.concatenate([chance * (1 - now), chance * now, chance])
     else:
         left = len(slots) - np.bitwise_count(source).astype(int)
@@ -113,7 +115,8 @@ def _drawn(
     tokens = np.tile(strings[:, slots], (len(revealed), 1))
     for rows in np.array_split(np.arange(len(flat)), -(-flat.size * denoiser.vocab_size // 2**23)):
         times = None if t is None else np.full(len(rows), t)
-        table = predict(denoiser, flat[rows], times, np.broadcast_to(given, flat[rows].shape)).probabilities()[:, slots]
+        prediction = denoiser.predict_for_loop(flat[rows], times, np.broadcast_to(given, flat[rows].shape))
+        table = prediction.probabilities()[:, slots]
         laws = token_law(table.reshape(-1, table.shape[2]), sampler).reshape(table.shape)
         chances[rows] = np.take_along_axis(laws, tokens[rows, :, None], axis=2)[:, :, 0]
     by_set = chances.reshape(len(revealed), len(strings), len(slots))

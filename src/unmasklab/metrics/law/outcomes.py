@@ -1,4 +1,7 @@
-"""Every outcome of a random choice, for many rows at once."""
+"""Every outcome of a random choice, for many rows at once.
+
+`coins([[1, 0.3]])` has two outcomes, both with the parent 0: the values [1, 0] at 0.7, and [1, 1] at 0.3.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -44,9 +47,8 @@ def independent(start: Ints, where: Bools, laws: Floats, keep: Callable[[Ints], 
         _check_room(counts.sum(), start)
         outcomes = outcomes.repeat(counts)
         drawing = where[outcomes.parent, slot]
-        option = (first[outcomes.parent, slot] + np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts))[
-            drawing
-        ]
+        copy_number = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        option = (first[outcomes.parent, slot] + copy_number)[drawing]
         outcomes.values[drawing, slot] = value[option]
         outcomes.probability[drawing] *= laws[place[option], value[option]]
         if keep and len(outcomes.parent) > 4 * checked:

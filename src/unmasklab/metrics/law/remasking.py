@@ -2,6 +2,10 @@
 
 Almost all of them are dead ends, whose rows are uniform. There each slot moves by itself, so a step is one sweep for
 each slot. Tokens that no valid string has at a slot are alike, and share one entry.
+
+For the strings `ab` and `bb`, the first slot has four entries (masked, impossible, a, b) and the second three, so the
+table has 12. Six of them have a completion: `__`, `a_`, `b_`, `_b`, `ab` and `bb`. A step takes their mass out and
+moves it by the oracle's rows, and sweeps the rest.
 """
 
 from math import prod
@@ -9,7 +13,6 @@ from math import prod
 import numpy as np
 
 from unmasklab.core.arrays import Canvas, Canvases, Floats, Ints
-from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoding.loop import Progress
@@ -22,9 +25,9 @@ MOST_ENTRIES, MOST_SETS, MOST_WORK = 2**25, 2**20, 2**29
 MASKED, IMPOSSIBLE, FIRST_TOKEN = 0, 1, 2
 
 
-def most_strings(oracle: Oracle, decoder: Decoder, start: Canvas) -> int:
+def most_strings(oracle: Oracle, decoder: Remdm, start: Canvas) -> int:
     """How many strings this way can take on; 0 for a decoder or a canvas that it does not suit."""
-    if type(decoder) is not Remdm or decoder.variant == "conf" or decoder.block:
+    if not decoder.moves_slots_apart():
         return 0
     options = np.count_nonzero(oracle.marginals(start[None])[0, start == MASK], axis=1)
     entries = prod((options + FIRST_TOKEN).tolist())
@@ -45,8 +48,10 @@ def probabilities(
         entry[axis, possible], entry[axis, MASK] = FIRST_TOKEN + np.arange(len(possible)), MASKED
     shape = entry.max(axis=1) + 1
     strides = np.cumprod(np.append(shape[1:], 1)[::-1])[::-1].copy()
-    gather = (entry[:, :, None] == np.arange(shape.max())) * 1.0
+    # (slot, token, entry): sums a row over tokens into one over entries.
+    gather = (entry[:, :, None] == np.arange(shape.max())).astype(np.float64)
 
+    # The living canvases, and what each of their slots draws.
     hidden = np.arange(2 ** len(slots))[:, None] >> np.arange(len(slots)) & 1 > 0
     partial = np.where(hidden[:, None], MASK, strings[:, slots]).reshape(-1, len(slots))
     live, first = np.unique(entry[np.arange(len(slots)), partial] @ strides, return_index=True)

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Prediction, View
+from unmasklab.core.predictions import Prediction
 from unmasklab.core.sampling import Sampler, token_law
+from unmasklab.core.view import View
 from unmasklab.decoding.chance import LEAST_LOG_WEIGHT, Chance
 from unmasklab.metrics.law.outcomes import Outcomes, coins, independent, subsets
 

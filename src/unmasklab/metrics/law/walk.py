@@ -1,4 +1,10 @@
-"""Probability mass, pushed through a decoder's steps. Equal states merge."""
+"""Probability mass, pushed through a decoder's steps. Equal states merge.
+
+Take the strings `ab` and `ba`, and a decoder that reveals one slot at random. The state `__` has all the mass. The
+decoder asks for a random slot, which its `Script` cannot answer, so the state splits in two, and the step is run again
+with each answer. Drawing the token splits each once more: `a_`, `b_`, `_a` and `_b` have 1/4 each. In the next step
+`a_` and `_b` both become `ab`, and merge. A state without a completion is dropped, unless tokens may be taken back.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,28 +15,23 @@ import numpy as np
 from unmasklab.core.arrays import Bools, Canvas, Canvases, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_LAW_SLOTS, MAX_LAW_STATES
-from unmasklab.core.protocols import ArrayPrediction, Decoder, Denoiser, Prediction, Step
+from unmasklab.core.predictions import ArrayPrediction, Prediction
+from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, token_law
-from unmasklab.decoding.chance import Chance
+from unmasklab.core.view import Step
+from unmasklab.decoders.stand_ins import BestDrawn
 from unmasklab.decoding.checks import fault
-from unmasklab.decoding.loop import Progress, begin, finish
+from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import Stage, stages
 from unmasklab.decoding.state import Batch, Setup, take_rows
 from unmasklab.decoding.turn import Turn
 from unmasklab.metrics.law.outcomes import ROOM, Outcomes, TooMany, independent, merge
 from unmasklab.metrics.law.script import Script, Unanswered
-from unmasklab.metrics.law.stand_ins import BestDrawn
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.targets.vocabulary import MASK
 
 # This many rows of each step are run again, to see that the choice follows from what the decoder sees.
 TRIED_AGAIN = 48
-# The samples in which a user's decoder must show that it takes tokens back, if it does not say so.
-TRIAL_SAMPLES = 1_000
-
-
-class _TakesBack(Exception):
-    """States without a completion were dropped too soon."""
 
 
 @dataclass
@@ -51,31 +52,17 @@ class Walk:
     decoder: Decoder
     sampler: Sampler
     progress: Progress | None = None
-    takes_back: bool = False
     #: How many merged states there were, over all steps.
     states: int = 0
     slots_seen: int = 0
 
     def outputs(self, start: Canvas) -> tuple[Canvases, Floats]:
         """The valid outputs, and their probabilities."""
-        self.takes_back = self.takes_back or self.decoder.takes_back or self._is_seen_taking_back(start)
         states = States(start[None].copy(), np.ones(1), {})
-        try:
-            for stage in stages(self.denoiser, self.decoder, start[None]):
-                states = self._through(stage, states, start != MASK)
-        except _TakesBack:
-            self.takes_back = True
-            return self.outputs(start)
+        for stage in stages(self.denoiser, self.decoder, start[None]):
+            states = self._through(stage, states, start != MASK)
         valid = self._alive(states.canvas) & (states.mass > 0)
         return states.canvas[valid], states.mass[valid]
-
-    def _is_seen_taking_back(self, start: Canvas) -> bool:
-        """A user's decoder may take tokens back only at a dead end, which the walk would have dropped by then."""
-        if type(self.decoder).__module__.startswith("unmasklab."):
-            return False
-        setup = Setup(denoiser=self.denoiser, decoder=self.decoder, chance=Chance(self.sampler, 0, MASK))
-        finish(state := begin(setup, np.tile(start, (TRIAL_SAMPLES, 1))))
-        return state._setup.takes_back
 
     def _through(self, stage: Stage, states: States, given: Bools) -> States:
         finished, number = States(states.canvas[:0], states.mass[:0], {}), 1
@@ -85,10 +72,12 @@ class Walk:
             following: list[States] = []
             for going, full in self._steps(replace(template, number=number), states):
                 finished = self._merged([finished, full])
-                following = [*following, going] if len(going.mass) else following
+                if len(going.mass):
+                    following.append(going)
                 if sum(len(part.mass) for part in following) > 2 * MAX_LAW_STATES:
                     following = [self._merged(following)]
-            states, number = self._merged(following) if following else going, number + 1
+            states = self._merged(following) if following else going
+            number += 1
             if self.progress:
                 self.progress(1)
         return finished
@@ -108,11 +97,12 @@ class Walk:
             top += size
             full = States(after.canvas[~going], after.mass[~going], {})
             yield (
-                self._living(self._merged([after.take(np.flatnonzero(going))]), self.takes_back),
-                self._living(full, self.takes_back and self.decoder.block is not None),
+                self._living(self._merged([after.take(np.flatnonzero(going))]), self.decoder.takes_back),
+                self._living(full, self.decoder.takes_back and self.decoder.block is not None),
             )
 
     def _step(self, template: Batch, states: States) -> tuple[States, Bools]:
+        """The states after one step, and which of them go on. Each random choice splits them, and starts it anew."""
         answers: list[Ints] = []
         while True:
             script, turn = self._turn(template, states, answers)
@@ -124,13 +114,11 @@ class Walk:
                 answers = [*(answer[parent] for answer in answers), values]
                 states = states.take(parent)
                 states.mass *= probability
-        if turn.takes_back(step) and not self.takes_back:
-            raise _TakesBack
         self._check_repeats(template, states, answers, step)
         canvas, (row, slot, token) = states.canvas.copy(), turn.writes(step)
         canvas[row, slot] = token
         outcomes = self._with_tokens(canvas, script, turn.batch.masked)
-        if not self.takes_back:
+        if not self.decoder.takes_back:
             outcomes = outcomes.take(~turn.dead_end[outcomes.parent])
         self.slots_seen += outcomes.values.size + int(turn.nfe.sum()) * canvas.shape[1]
         if self.slots_seen > MAX_LAW_SLOTS:
@@ -140,7 +128,7 @@ class Walk:
         after.canvas, after.mass = outcomes.values, after.mass * outcomes.probability
         more = None if step.more is None else step.more[outcomes.parent]
         masked = (after.canvas == MASK) & template.open
-        return after, template.going(masked, more, self.takes_back)
+        return after, template.going(masked, more, self.decoder.takes_back)
 
     def _turn(self, template: Batch, states: States, answers: list[Ints]) -> tuple[Script, Turn]:
         rows = np.arange(len(states.mass))
@@ -148,7 +136,7 @@ class Walk:
         batch = replace(template.take(np.zeros_like(rows)), samples=rows, canvas=states.canvas)
         batch.masked, batch.memory = batch.open & (states.canvas == MASK), memory.get(None, memory)
         script = Script(self.sampler, MASK, answers)
-        setup = Setup(denoiser=self.denoiser, decoder=self.decoder, chance=script, takes_back=self.takes_back)
+        setup = Setup(denoiser=self.denoiser, decoder=self.decoder, chance=script)
         return script, Turn(setup, batch)
 
     def _with_tokens(self, canvas: Canvases, script: Script, masked: Bools) -> Outcomes:
@@ -158,14 +146,17 @@ class Walk:
         where = np.zeros(canvas.shape, bool)
         where[rows] = drawing
         laws = token_law(rows_table[drawing], self.sampler)
-        outcomes = independent(canvas, where, laws, None if self.takes_back else self._alive)
+        outcomes = independent(canvas, where, laws, None if self.decoder.takes_back else self._alive)
         if isinstance(self.decoder, BestDrawn):
             table = np.zeros((*canvas.shape, rows_table.shape[2]))
             table[rows] = rows_table
-            outcomes.probability[:] *= self.decoder.odds(outcomes, where, masked, table, self.sampler)
+            outcomes.probability[:] *= self.decoder.odds(
+                outcomes.parent, outcomes.values, where, masked, table, self.sampler
+            )
         return outcomes.take(outcomes.probability > 0)
 
     def _check_repeats(self, template: Batch, states: States, answers: list[Ints], step: Step) -> None:
+        # Rows from all over, in another order and each four times, so that hidden chance shows.
         rows = np.arange(TRIED_AGAIN)[::-1] // 4 * max(1, len(states.mass) // TRIED_AGAIN) % len(states.mass)
         again = self._turn(template, states.take(rows), [answer[rows] for answer in answers])[1].choose()
         if (_changes(step)[rows] != _changes(again)).any():
