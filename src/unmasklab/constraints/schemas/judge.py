@@ -11,7 +11,8 @@ from typing import Any
 import jsonschema_rs
 
 from unmasklab.constraints.schemas.ecma import read_ecma
-from unmasklab.constraints.schemas.schema import NUMERAL, Document, Schema, parse_json
+from unmasklab.constraints.schemas.keywords import NUMERAL
+from unmasklab.constraints.schemas.schema import Document, Schema, parse_json
 from unmasklab.core.errors import InputError
 
 # Bytes for a pattern's automaton in the judge. The default is too few for a long repeat of a Unicode property.
@@ -44,6 +45,7 @@ class Judge:
         self._draft, self._numbers = document.draft, {document.root: 0}
         self._targets = [document.root]
         try:
+            # Writing one target adds those that it refers to.
             definitions = {str(number): self._written(schema) for number, schema in enumerate(self._targets)}
             self._validator = jsonschema_rs.Draft202012Validator(
                 {"$ref": "#/$defs/0", "$defs": definitions},
@@ -81,16 +83,16 @@ class Judge:
         written: dict[str, Any] = {}
         for keyword, stated in value.keywords.items():
             if keyword in ("$ref", "allOf"):
+                write = self._referred if keyword == "$ref" else self._written
                 for one in stated:
-                    written.setdefault("allOf", []).append(
-                        (self._referred if keyword == "$ref" else self._written)(one)
-                    )
+                    written.setdefault("allOf", []).append(write(one))
             elif keyword in ("type", "anyOf", "oneOf") and not stated:
                 return False
             elif keyword in ("type", "required"):
                 written[keyword] = list(dict.fromkeys(stated))
             elif keyword in ("anyOf", "oneOf", "prefixItems"):
-                written |= {keyword: [self._written(one) for one in stated]} if stated else {}
+                if stated:
+                    written[keyword] = [self._written(one) for one in stated]
             elif keyword in ("properties", "dependentSchemas"):
                 written[keyword] = {name: self._written(one) for name, one in stated.items()}
             elif keyword == "patternProperties":
@@ -105,7 +107,8 @@ class Judge:
                 written["step" if keyword == "multipleOf" else keyword] = self._written(stated)
         if written.get("format") in _STRICTER:
             written.setdefault("allOf", []).append(_STRICTER[written["format"]])
-        if self._draft in (3, 4) and {"integer", "number"} & {*written.get("type", ())} == {"integer"}:
+        types = written.get("type", ())
+        if self._draft in (3, 4) and "integer" in types and "number" not in types:
             written["noFraction"] = True
         return written
 
@@ -162,7 +165,9 @@ def _find(text: str, path: Sequence[str | int]) -> slice:
         if name is None and "" not in members:
             break
         # The validator's paths leave out an empty key.
-        start, steps = members[name or ""], steps if name is None else steps[1:]
+        start = members[name or ""]
+        if name is not None:
+            del steps[0]
     return slice(start, _read(text, start)[1])
 
 

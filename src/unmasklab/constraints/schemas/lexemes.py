@@ -50,7 +50,7 @@ class Race(Term):
         return combine([term.moves for _, term in self.goals], onward)
 
 
-class Spaced(Term):
+class AfterSpace(Term):
     """White space, and then a term that starts with none."""
 
     def __init__(self, then: Term) -> None:
@@ -65,15 +65,17 @@ class Spaced(Term):
 
 def quoted(content: Term, then: Term) -> Term:
     """The JSON strings whose characters make a text of `content`, in every spelling."""
-    return NOTHING if content is NOTHING else literal('"', _Inside(content, then))
+    return NOTHING if content is NOTHING else literal('"', _InString(content, then))
 
 
-class _Inside(Term):
+class _InString(Term):
+    """After the opening quote: a text of `content`, the closing quote, and `then`."""
+
     def __init__(self, content: Term, then: Term) -> None:
         self.content, self.then, self.least = content, then, content.least + 1 + then.least
 
     def find_moves(self) -> Moves:
-        onward = tuple([(low, high, _Inside(target, self.then)) for low, high, target in self.content.moves])
+        onward = tuple([(low, high, _InString(target, self.then)) for low, high, target in self.content.moves])
         return [
             *within(onward, 0x20, QUOTE),
             *([(QUOTE, QUOTE + 1, self.then)] if self.content.accepts else ()),

@@ -33,8 +33,9 @@ def numerals(low: float, high: float, whole: bool, steps: frozenset[float]) -> T
 
 
 def spellings(values: Iterable[float], whole: bool) -> Term:
+    endings = [""] if whole else ["", ".0"]
     texts = {json.dumps(value) for value in values if value % 1 or not whole}
-    texts |= {f"{int(value)}{end}" for value in values if value % 1 == 0 for end in ("", ".0")[: 2 - whole]}
+    texts |= {f"{int(value)}{end}" for value in values if value % 1 == 0 for end in endings}
     return either(map(literal, texts))
 
 
@@ -45,7 +46,8 @@ def _unsigned(low: float, high: float, whole: bool, scientific: bool) -> Term:
         return NOTHING
     fraction = "" if whole else r"(?:\.[0-9]+)?"
     if (low, high) == (0, math.inf):
-        return read_pattern(f"(?:0|[1-9][0-9]*){fraction}" + "(?:[eE][+-]?[0-9]{1,2})?" * scientific).whole()
+        exponent = "(?:[eE][+-]?[0-9]{1,2})?" if scientific else ""
+        return read_pattern(f"(?:0|[1-9][0-9]*){fraction}{exponent}").whole()
     first, low_digits = _digits(low)
     last, high_digits = (first, None) if high == math.inf else _digits(LARGE if low * 10 < LARGE < high else high)
     terms: list[Term] = [
@@ -97,10 +99,10 @@ class _Digits(Term):
         first, last = int(self.low[:1] or 0), 9 if self.high is None else int(self.high[:1] or 0)
         moves = []
         for digit in range(first, last + 1):
+            # A bound holds on only while the digits equal its own.
+            low = self.low[1:] if digit == first else ""
             high = self.high[1:] if digit == last and self.high is not None else None
-            moves.append(
-                (ZERO + digit, ZERO + digit + 1, _Digits(left, self.low[1:] * (digit == first), high, self.whole))
-            )
+            moves.append((ZERO + digit, ZERO + digit + 1, _Digits(left, low, high, self.whole)))
         return moves
 
 
@@ -122,9 +124,8 @@ class _Multiple(Term):
         if self.in_fraction and not self.places:
             return [(ZERO, ZERO + 1, self)] if self.accepts else []
         places = self.places - self.in_fraction
-        moves = [(POINT, POINT + 1, _Multiple(self.unit, places, self.remainder, True))] * (not self.in_fraction)
-        remainders = [(self.remainder * 10 + digit) % self.unit for digit in range(10)]
-        return moves + [
-            (point, point + 1, _Multiple(self.unit, places, remainder, self.in_fraction))
-            for point, remainder in enumerate(remainders, start=ZERO)
-        ]
+        moves = [] if self.in_fraction else [(POINT, POINT + 1, _Multiple(self.unit, places, self.remainder, True))]
+        for digit in range(10):
+            remainder = (self.remainder * 10 + digit) % self.unit
+            moves.append((ZERO + digit, ZERO + digit + 1, _Multiple(self.unit, places, remainder, self.in_fraction)))
+        return moves

@@ -1,7 +1,19 @@
 """The contexts of a JSON text under a schema. Each holds its stack, keys and counts, and is made on demand.
 
-A lexeme takes in the punctuation after it: `"key":`, `12,` or `true}`. Where a union leaves several shapes open, a
-context follows them all at once, so that each text has one path.
+A lexeme takes in the punctuation after it. `{"a": [1], "b": 2}` is read in these steps:
+
+    context     lexeme   then
+    _Value      {        the object's `_Progress` starts, with no key seen
+    _Key        "a":     the key is seen, and its demands are the next value's
+    _Value      [        this context becomes the `outer` of all inside the array: that chain is the stack
+    _Value      1]       the array closes, if it needs no more items
+    _Between    ,
+    _Key        "b":     "a" may not come again
+    _Value      2}       the object closes, if no required key is missing
+
+A context's lexeme is a race among numbered goals, such as the keys that may come next. `after` is told which goals
+were reached, and the last character. `rests` has, for each goal, the bytes that the text then still needs.
+Where a union leaves several forms open, a context follows them all at once, so that each text has one path.
 """
 
 from collections.abc import Collection, Iterator
@@ -10,22 +22,25 @@ from itertools import product
 from typing import Any
 
 from unmasklab.constraints.schemas.forms import FILLER, Form, Forms, key_bytes
-from unmasklab.constraints.schemas.lexemes import DONE, Race, Spaced, quoted
-from unmasklab.constraints.schemas.shapes import FREE, Demands
-from unmasklab.constraints.terms.terms import EMPTY, NEVER, NOTHING, Context, Interned, Term, joined, literal, one_of
+from unmasklab.constraints.schemas.lexemes import DONE, AfterSpace, Race, quoted
+from unmasklab.constraints.schemas.unions import CONTAINERS, Demands
+from unmasklab.constraints.terms.terms import EMPTY, NEVER, NOTHING, Context, Interned, Term, either, joined, literal
 
+#: The goals that a lexeme reached, and its last character.
 Label = tuple[frozenset[int], str]
 #: A member's demands, and where its container stands once it is read. The whole text has no container.
 Option = tuple[Demands, "_Progress | None"]
 
+#: What follows a value, by the kind of its container.
 _ENDINGS: dict[str | None, Term] = {
-    "array": Spaced(one_of(((ord(","), ord(",") + 1), (ord("]"), ord("]") + 1)), DONE)),
-    "object": Spaced(one_of(((ord(","), ord(",") + 1), (ord("}"), ord("}") + 1)), DONE)),
-    None: Spaced(EMPTY),
+    "array": AfterSpace(either(literal(mark, DONE) for mark in ",]")),
+    "object": AfterSpace(either(literal(mark, DONE) for mark in ",}")),
+    None: AfterSpace(EMPTY),
 }
-_COLON = Spaced(literal(":", DONE))
-# A value's first goals are these brackets, and the others its scalars.
+_COLON = AfterSpace(literal(":", DONE))
+# A value's first goals are these brackets, of which the last closes an empty array. The others are its scalars.
 _BRACKETS = "{[]"
+_OPENING = {"object": "{", "array": "["}
 # The count of an array that can no longer be finished.
 SPOILT = -1
 
@@ -35,49 +50,60 @@ def json_start(forms: Forms, demands: Demands) -> Context:
 
 
 class _Progress(metaclass=Interned):
-    """How far an object or array of one form has come. `count` stops where it no longer matters."""
+    """How far an object or array of one form has come.
+
+    `count` is its members so far, and stops where it no longer matters. `seen` has the named keys or the unique items
+    among them, and `sought` what an array must still contain, and how often.
+    """
 
     def __init__(self, form: Form, count: int, seen: frozenset[str], sought: frozenset[tuple[Demands, int]]) -> None:
         self.form, self.count, self.seen, self.sought = form, count, seen, sought
-        least = form.forms.least
+        #: About how many bytes its further members need. At 0 it may close.
+        self.rest = NEVER
         if count == SPOILT:
-            self.rest = NEVER
             return
         if form.kind == "array":
-            wanted = form.items_from(count) + form.items_sought(sought)
-            #: About how many bytes its further members need.
-            self.rest = sum(times * (least(demands) + 1) for demands, _, times in wanted)
+            self.rest = form.bytes_of(form.items_needed(count, sought))
             return
         self.missing = form.required_by(form.shape.required | seen) - seen
+        #: The members that it needs beyond those, only to reach its least size.
         self.fillers = max(form.fewest - count - len(self.missing), 0)
-        self.rest = sum(key_bytes(key) + least(form.named[key]) for key in self.missing) + self.fillers * FILLER
-        if count + len(self.missing) > form.most:
-            self.rest = NEVER
+        if count + len(self.missing) <= form.most:
+            for_missing = sum(key_bytes(key) + form.forms.least(form.named[key]) for key in self.missing)
+            self.rest = for_missing + self.fillers * FILLER
 
-    def onward(self, key: Any = None, found: Collection[Demands] = ()) -> "_Progress":
-        form = self.form
-        settled = form.most > NEVER and self.count >= max(form.fewest, len(form.named) * (form.kind == "array"))
-        sought = frozenset((demands, left) for demands, times in self.sought if (left := times - (demands in found)))
-        return _Progress(
-            form,
-            self.count + (not settled),
-            self.seen | {key} if key in (form.named if form.kind == "object" else form.distinct or ()) else self.seen,
-            sought,
-        )
+    def with_key(self, key: str | None) -> "_Progress":
+        seen = self.seen | {key} if key is not None and key in self.form.named else self.seen
+        return _Progress(self.form, self._next_count(self.form.fewest), seen, self.sought)
 
     def items(self) -> Iterator[Option]:
-        """An item may or may not count as each one that the array must contain."""
-        if self.count < self.form.most:
-            own = self.form.shape.demands(self.count)
-            for picks in product(*([(demands,), ()] for demands, _ in self.sought)):
-                found = [demands for pick in picks for demands in pick]
-                for text, demands in (self.form.distinct or {"": FREE}).items():
+        """The options for an array's next item."""
+        form = self.form
+        if self.count >= form.most:
+            return
+        own, count = form.shape.demands(self.count), self._next_count(max(form.fewest, len(form.named)))
+        # The item may or may not count as each one that is sought.
+        for picks in product(*([(demands,), ()] for demands, _ in self.sought)):
+            found = [demands for pick in picks for demands in pick]
+            left = [(demands, times - 1 if demands in found else times) for demands, times in self.sought]
+            wanted, sought = own.union(*found), frozenset((demands, times) for demands, times in left if times)
+            if not form.distinct:
+                yield wanted, _Progress(form, count, self.seen, sought)
+                continue
+            for text, to_be_it in form.distinct.items():
+                if text in self.seen:
                     # A repeat stays among the options, though it leads nowhere, so that all items share one lexeme.
-                    onward = _Progress(self.form, SPOILT, frozenset(), frozenset()) if text in self.seen else None
-                    yield own.union(demands, *found), onward or self.onward(text, found)
+                    yield wanted | to_be_it, _Progress(form, SPOILT, frozenset(), frozenset())
+                else:
+                    yield wanted | to_be_it, _Progress(form, count, self.seen | {text}, sought)
+
+    def _next_count(self, enough: int) -> int:
+        """Without an upper bound, all counts from `enough` on are one state."""
+        return self.count if self.form.most > NEVER and self.count >= enough else self.count + 1
 
     def rest_after(self, key: str | None, demands: Demands) -> int:
         """About how many bytes the object needs after this key's colon."""
+        # The 1 is for the comma or brace after its value.
         if key in self.missing:
             return self.rest - key_bytes(key) + 1
         if key in self.seen or self.count + len(self.missing) >= self.form.most:
@@ -90,7 +116,9 @@ def _closing(progress: Collection[_Progress], outer: "_Value") -> Context | None
     onward = outer.reached({one.form for one in progress if one.rest == 0})
     if not onward:
         return None
-    return _Between(frozenset(filter(None, onward)), outer.outer) if outer.outer else Context(_ENDINGS[None])
+    if outer.outer is None:
+        return Context(_ENDINGS[None])
+    return _Between(frozenset(filter(None, onward)), outer.outer)
 
 
 def _next_member(progress: frozenset[_Progress], outer: "_Value", first: bool) -> Context | None:
@@ -113,26 +141,34 @@ class _Value(Context):
         self.forms, self.options, self.outer, self.unopened = forms, options, outer, unopened
         #: For each form that the value may have, the bytes that the text needs after it and its punctuation.
         self.beyond: dict[Form, int] = {}
-        kind = "array" if unopened else None
+        container = "array" if unopened else None
         for demands, progress in options:
-            kind = progress.form.kind if progress else None
-            rest = progress.rest + outer.after_closing(progress.form) if progress and outer else 0
+            rest = 0
+            if progress and outer:
+                container, rest = progress.form.kind, progress.rest + outer.after_closing(progress.form)
             for form in forms.of(demands):
                 self.beyond[form] = min(rest, self.beyond.get(form, NEVER))
-        brackets = dict.fromkeys(_BRACKETS, NEVER)
-        scalars = [form for form in self.beyond if form.kind not in ("object", "array")]
+        scalars = [form for form in self.beyond if form.kind not in CONTAINERS]
         self.scalars = sorted(scalars, key=lambda form: form.number)
-        for form in self.beyond.keys() - self.scalars:
-            bracket = "{" if form.kind == "object" else "["
-            brackets[bracket] = min(brackets[bracket], form.least() - 1 + self.after_closing(form))
-        if outer:
-            brackets["]"] = min([NEVER, *(outer.after_closing(one.form) for one in unopened if one.rest == 0)])
+        brackets = self._bracket_rests()
         self.rests = [*brackets.values(), *(self.beyond[form] for form in self.scalars)]
-        opening = "".join(bracket for bracket, rest in brackets.items() if rest < NEVER)
-        self.lexeme = _value_lexeme(opening, tuple((form.kind, form.term) for form in self.scalars), kind)
+        possible = "".join(bracket for bracket, rest in brackets.items() if rest < NEVER)
+        self.lexeme = _value_lexeme(possible, tuple((form.kind, form.term) for form in self.scalars), container)
+
+    def _bracket_rests(self) -> dict[str, int]:
+        """The bytes that the text needs after each bracket."""
+        rests = dict.fromkeys(_BRACKETS, NEVER)
+        for form in self.beyond:
+            if bracket := _OPENING.get(form.kind):
+                rests[bracket] = min(rests[bracket], form.least() - 1 + self.after_closing(form))
+        for array in self.unopened:
+            if array.rest == 0 and self.outer:
+                rests["]"] = min(rests["]"], self.outer.after_closing(array.form))
+        return rests
 
     def after_closing(self, form: Form) -> int:
-        return self.beyond[form] + (self.outer is not None)
+        """The bytes that the text needs after this value's closing bracket, where the punctuation is still to come."""
+        return self.beyond[form] + (1 if self.outer else 0)
 
     def reached(self, forms: set[Form]) -> "list[_Progress | None]":
         """Where the container may stand after a value that has these forms."""
@@ -141,10 +177,10 @@ class _Value(Context):
     def after(self, label: Label) -> Context | None:
         goals, mark = label
         if mark in "{[":
-            forms = [form for form in self.beyond if form.kind == ("object" if mark == "{" else "array")]
             fresh = [
-                _Progress(form, 0, frozenset(), frozenset(one for one in form.shape.contained if one[1]))
-                for form in forms
+                _Progress(form, 0, frozenset(), frozenset(sought for sought in form.shape.contained if sought[1]))
+                for form in self.beyond
+                if _OPENING.get(form.kind) == mark
             ]
             return _next_member(frozenset(fresh), self, first=True)
         assert self.outer, "the whole text's scalars end with the text"
@@ -163,7 +199,7 @@ def _value_lexeme(brackets: str, scalars: tuple[tuple[str, Term], ...], containe
 
 
 def _race(goals: list[Term]) -> Term:
-    return Spaced(Race(tuple((goal, term) for goal, term in enumerate(goals) if term is not NOTHING)))
+    return AfterSpace(Race(tuple((goal, term) for goal, term in enumerate(goals) if term is not NOTHING)))
 
 
 class _Between(Context):
@@ -179,43 +215,46 @@ class _Between(Context):
 
 
 class _Keys(metaclass=Interned):
-    """The lexeme of some objects' keys. Its goals are the closing brace, the named keys, and kinds of other keys."""
+    """The lexeme of some objects' keys. Goal 0 is the closing brace; then come the `names`, and then the `classes`."""
 
     def __init__(self, forms: frozenset[Form]) -> None:
         self.forms = forms
         self.names: list[Any] = list({name for form in forms for name in form.named})
-        self.patterns = {term for form in forms for members in form.shape.members for term, _ in members.patterns}
-        opened = {form.keys for form in forms if self.patterns or form.forms.of(form.shape.demands(None, ()))}
-        self.kinds = list(self.patterns | opened)
-        keys = [quoted(term, _COLON) for term in [*map(literal, self.names), *self.kinds]]
+        self.patterns = {pattern for form in forms for pattern in form.patterns}
+        open_keys = {form.keys for form in forms if self.patterns or form.forms.of(form.others)}
+        #: The terms that tell the other keys apart: each pattern, and all the keys that an open object allows.
+        self.classes = list(self.patterns | open_keys)
+        self.first_class = 1 + len(self.names)
+        keys = [quoted(term, _COLON) for term in [*map(literal, self.names), *self.classes]]
         self.lexeme = _race([literal("}", DONE), *keys])
 
     @cached_property
-    def demands(self) -> dict[Form, list[tuple[int, str | None, Demands]]]:
+    def allowed(self) -> dict[Form, list[tuple[int, str | None, Demands]]]:
         """For each form, the goals that it allows, each with its name if it has one, and its demands."""
+        return {form: list(self._allowed_by(form)) for form in self.forms}
 
-        def allowed(form: Form) -> Iterator[tuple[int, str | None, Demands]]:
-            for goal, name in enumerate(self.names, start=1):
-                if not form.shape.keys or form.keys.matches(name):
-                    yield goal, name, form.shape.demands(name)
-            for goal, kind in enumerate(self.kinds, start=1 + len(self.names)):
-                if kind is form.keys or kind in self.patterns:
-                    yield goal, None, form.shape.demands(None, [kind])
-
-        return {form: list(allowed(form)) for form in self.forms}
+    def _allowed_by(self, form: Form) -> Iterator[tuple[int, str | None, Demands]]:
+        for goal, name in enumerate(self.names, start=1):
+            if not form.shape.keys or form.keys.matches(name):
+                yield goal, name, form.shape.demands(name)
+        for goal, term in enumerate(self.classes, start=self.first_class):
+            if term is form.keys or term in self.patterns:
+                yield goal, None, form.shape.demands(None, [term])
 
 
 class _Key(Context):
+    """Before a key. If it would be the `first`, the object may close instead."""
+
     def __init__(self, progress: frozenset[_Progress], outer: _Value, first: bool) -> None:
         self.progress, self.outer, self.first = progress, outer, first
         self.keys = _Keys(frozenset(one.form for one in progress))
         self.lexeme = self.keys.lexeme
-        rests = [NEVER] * (1 + len(self.keys.names) + len(self.keys.kinds))
+        rests = [NEVER] * (self.keys.first_class + len(self.keys.classes))
         for one in progress:
             beyond = outer.after_closing(one.form)
             if first and one.rest == 0:
                 rests[0] = min(rests[0], beyond)
-            for goal, name, demands in self.keys.demands[one.form]:
+            for goal, name, demands in self.keys.allowed[one.form]:
                 rests[goal] = min(rests[goal], one.rest_after(name, demands) + beyond)
         self.rests = rests
 
@@ -223,13 +262,18 @@ class _Key(Context):
         goals, mark = label
         if mark == "}":
             return _closing(self.progress, self.outer) if self.first else None
-        names = self.keys.names
-        name = names[min(goals) - 1] if min(goals) <= len(names) else None
-        matched = [self.keys.kinds[goal - 1 - len(names)] for goal in goals if goal > len(names)]
+        keys, forms = self.keys, self.outer.forms
+        name = keys.names[min(goals) - 1] if min(goals) < keys.first_class else None
+        matched = [keys.classes[goal - keys.first_class] for goal in goals if goal >= keys.first_class]
         options = []
         for one in self.progress:
-            form = one.form
-            if form.keys in matched if name is None else name not in one.seen and form.keys.matches(name):
-                options.append((form.shape.demands(name, matched if name is None else None), one.onward(name)))
-        alive = frozenset(option for option in options if option[1].rest + form.forms.least(option[0]) < NEVER)
-        return _Value(self.outer.forms, alive, self.outer, frozenset()) if alive else None
+            if name is None and one.form.keys in matched:
+                demands = one.form.shape.demands(None, matched)
+            elif name is not None and name not in one.seen and one.form.keys.matches(name):
+                demands = one.form.shape.demands(name)
+            else:
+                continue
+            onward = one.with_key(name)
+            if onward.rest + forms.least(demands) < NEVER:
+                options.append((demands, onward))
+        return _Value(forms, frozenset(options), self.outer, frozenset()) if options else None

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from unmasklab.constraints.schemas.formats import DATE, IPV4, IPV6, LOCAL_TIME
-from unmasklab.constraints.schemas.schema import NUMERAL
+from unmasklab.constraints.schemas.keywords import NUMERAL
 
 _LABEL = "[A-Za-z0-9_]+(?:-+[A-Za-z0-9_]+)*"
 _SERVER = rf"(?:(?:{_LABEL}\.)*(?=[A-Za-z]){_LABEL}\.?|{IPV4}|\[{IPV6}\])"
@@ -48,7 +48,10 @@ class _Strict(GenerateJsonSchema):
         found = super().generate_inner(schema)
         if found.get("format") == "email" and found.get("type") == "string":
             return _RESERVED | found
-        return found | _text(_FORMATS[found.pop("format")]) if found.get("format") in _FORMATS else found
+        if found.get("format") in _FORMATS:
+            pattern = _FORMATS[found.pop("format")]
+            return found | _text(pattern)
+        return found
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:
         schemes = "|".join(map(re.escape, schema.get("allowed_schemes", ())))
@@ -78,11 +81,11 @@ class _Strict(GenerateJsonSchema):
         if "patternProperties" in found:
             found["additionalProperties"] = False
         names = self.generate_inner(keys) if keys else {}
-        names = self.get_schema_from_definitions(names["$ref"]) or {} if "$ref" in names else names
+        if "$ref" in names:
+            names = self.get_schema_from_definitions(names["$ref"]) or {}
         if "enum" in names:
-            return found | {
-                "propertyNames": {"enum": [key if isinstance(key, str) else dumps(key) for key in names["enum"]]}
-            }
+            spelt = [key if isinstance(key, str) else dumps(key) for key in names["enum"]]
+            return found | {"propertyNames": {"enum": spelt}}
         pattern = _KEYS.get(keys.get("type"))
         if keys.get("type") == "int" and (least := max(keys.get("ge", -1), keys.get("gt", -2) + 1)) >= 0:
             pattern = "[1-9][0-9]*" if least else "(?:0|[1-9][0-9]*)"
@@ -101,5 +104,8 @@ def _digits(most: int | None, places: int | None) -> str | None:
     forms = [f"[1-9][0-9]{{{size - 1}}}{fraction(most - size if places is None else places)}" for size in sizes]
     # A lone 0 counts as a digit, but not one before the point.
     room = most if places is None else places
-    forms += ["0"] * bool(sizes) + [rf"0\.[0-9]{{1,{room}}}"] * bool(room)
+    if sizes:
+        forms.append("0")
+    if room:
+        forms.append(rf"0\.[0-9]{{1,{room}}}")
     return f"-?(?:{'|'.join(forms)})"

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from unmasklab.constraints.schemas.schema import KEYWORDS, Document
+from unmasklab.constraints.schemas.keywords import ASSERTING, RENAMED
+from unmasklab.constraints.schemas.schema import Document
 from unmasklab.core.errors import InputError
 
 #: The keys under which a wrapper holds a schema, or the next wrapper.
@@ -12,8 +13,7 @@ _HOLDERS = frozenset(
 )
 #: What else a wrapper may have, since it asks nothing of the text.
 _LABELS = frozenset({"name", "title", "description", "strict", "cache_control", "input_examples", "annotations"})
-_KINDS = ("json_schema", "json_object", "function", "custom")
-_ASSERTING = {keyword for group in KEYWORDS.values() for keyword in group}
+_WRAPPER_TYPES = ("json_schema", "json_object", "function", "custom")
 #: With these alone, a schema says on purpose that any JSON fits.
 _REMARKS = frozenset({"$schema", "$id", "$comment", "id", "title", "description"})
 _SHOWING_VALUES = frozenset({"default", "examples", "example", "deprecated", "readOnly", "writeOnly"})
@@ -25,7 +25,7 @@ def read_document(content: Any) -> Document:
         content = inner
     if not isinstance(content, dict):
         return Document(content)
-    if content.get("type") in _KINDS or any(_is_schema(content.get(key)) for key in _HOLDERS):
+    if content.get("type") in _WRAPPER_TYPES or any(_is_schema(content.get(key)) for key in _HOLDERS):
         raise InputError(
             f"the schema looks like a tool or a response format, but its keys ({_named(content)}) "
             "do not make one that holds a single schema and asks nothing else; give the schema itself"
@@ -41,7 +41,7 @@ def _held(content: Any) -> dict[str, Any] | None:
         return None
     if content == {"type": "json_object"}:
         return {"type": "object"}
-    kind = {"type"} if content.get("type") in _KINDS else set()
+    kind = {"type"} if content.get("type") in _WRAPPER_TYPES else set()
     keys = list(content.keys() - _LABELS - kind)
     inner = content[keys[0]] if len(keys) == 1 and keys[0] in _HOLDERS else None
     # A map of fields can have one that is called `text` or `format`.
@@ -56,7 +56,7 @@ def _refuse_if_free(content: dict[str, Any], document: Document) -> None:
     if not document.root.keywords:
         unused = [
             key
-            for key in content.keys() - _SHOWING_VALUES - _ASSERTING - {"additionalItems", "dependencies"}
+            for key in content.keys() - _SHOWING_VALUES - ASSERTING.keys() - RENAMED
             if not (key in _REMARKS and isinstance(content[key], str))
         ]
     elif document.root.keywords == {"type": ["object"]}:
@@ -72,7 +72,7 @@ def _refuse_if_free(content: dict[str, Any], document: Document) -> None:
 
 
 def _is_schema(value: Any) -> bool:
-    return isinstance(value, dict) and not _ASSERTING.isdisjoint(value)
+    return isinstance(value, dict) and not ASSERTING.keys().isdisjoint(value)
 
 
 def _named(keys: Any) -> str:

@@ -1,6 +1,8 @@
 """A term is a set of texts, and a state of its own automaton: a character leads to the term of what may follow.
 
-These are Brzozowski's derivatives. Equal terms are one object, so that paths which meet are merged.
+From `either([literal("ab"), literal("ac")])`, an "a" leads to `either([literal("b"), literal("c")])`, and then a "b" to
+`EMPTY`, which accepts. These are Brzozowski's derivatives. Equal terms are one object, so that paths which meet
+are merged.
 """
 
 from bisect import bisect_left
@@ -70,16 +72,16 @@ class Context(metaclass=Interned):
         return None
 
 
-class _Empty(Term):
+class _EmptyText(Term):
     accepts, least = True, 0
 
 
-class _Anything(_Empty):
+class _Anything(_EmptyText):
     def find_moves(self) -> Moves:
         return [(low, high, self) for low, high in UNICODE]
 
 
-NOTHING, EMPTY, ANYTHING = Term(), _Empty(), _Anything()
+NOTHING, EMPTY, ANYTHING = Term(), _EmptyText(), _Anything()
 
 
 class _OneOf(Term):
@@ -152,7 +154,9 @@ class _Length(Term):
 
 
 def length(least: int, most: float) -> Term:
-    return NOTHING if least > most else ANYTHING if (least, most) == (0, float("inf")) else _Length(least, most)
+    if least > most:
+        return NOTHING
+    return ANYTHING if (least, most) == (0, float("inf")) else _Length(least, most)
 
 
 def one_of(ranges: Ranges, then: Term = EMPTY) -> Term:
@@ -199,8 +203,10 @@ def combine(several: Sequence[Moves], make: Callable[[int, list[tuple[int, Term]
     merged: list[tuple[int, int, Term]] = []
     for low, high, targets in zip(cuts, cuts[1:], found, strict=False):
         if targets and (target := make(low, targets)) is not NOTHING:
-            continues = merged and merged[-1][1:] == (low, target)
-            merged.append((merged.pop()[0] if continues else low, high, target))
+            if merged and merged[-1][1:] == (low, target):
+                merged[-1] = (merged[-1][0], high, target)
+            else:
+                merged.append((low, high, target))
     return merged
 
 
