@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import sys
+from fractions import Fraction
 
 import jsonschema
 from constraint_cases import REGEXES, SCHEMAS, as_document
@@ -19,11 +20,21 @@ CONSTRAINTS = {name: {"regex": regex} for name, regex in REGEXES.items()} | {
 SETTINGS = [("confidence", "greedy"), ("random", "categorical")]
 
 
+def multiple_in_decimal(validator, step, instance, _schema):
+    """`jsonschema` divides floats, and so finds that 19.99 is no multiple of 0.01."""
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
+        yield jsonschema.ValidationError(f"{instance} is no multiple of {step}")
+
+
 def is_valid(text, regex=None, json_schema=None):
     if regex is not None:
         return re.fullmatch(regex, text) is not None
     document = as_document(json_schema)
     kind = jsonschema.validators.validator_for(document)
+    kind = jsonschema.validators.extend(kind, {"multipleOf": multiple_in_decimal})
+    if isinstance(document, dict):
+        # A reference to a schema that names its draft would bring back that draft's own validator.
+        document = {keyword: value for keyword, value in document.items() if keyword != "$schema"}
     validator = kind(document, format_checker=kind.FORMAT_CHECKER)
     try:
         return validator.is_valid(json.loads(text))

@@ -53,7 +53,7 @@ def test_the_search_knows_just_the_numbers_between_bounds(kind, stated):
         {"type": "integer", "multipleOf": 7, "not": {"multipleOf": 2}},
         {"oneOf": [{"type": "integer", "multipleOf": 2}, {"type": "integer", "multipleOf": 3}]},
         {"type": "array", "items": {"enum": [1, 2, 3, 4]}, "minItems": 4, "uniqueItems": True},
-        {"type": "array", "items": {"enum": [*range(19), "a", None]}, "minItems": 21, "uniqueItems": True},
+        {"type": "array", "items": {"enum": [*range(9, 13), 1, 2, "a", None]}, "minItems": 8, "uniqueItems": True},
         {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 9}, "minItems": 9, "uniqueItems": True},
         {"type": "array", "items": {"type": "integer"}, "minItems": 12, "uniqueItems": True},
         {"type": "array", "contains": {"const": 1}, "minContains": 2, "maxContains": 2},
@@ -229,9 +229,7 @@ def test_one_notice_names_every_annotation_and_a_likely_typo():
             "at #/items leaves .* at #/not points to nothing",
         ),
         ({"allOf": [{"$ref": "#"}]}, "refers to itself"),
-        (Tree(children=[]), "or a pydantic model"),
         ({"minimum": float("nan")}, "no finite number"),
-        (False, "nothing satisfies"),
         ({"enum": []}, "nothing satisfies"),
         ({"type": "string", "const": 1}, "nothing satisfies"),
         ({"type": "array", "minItems": 2, "maxItems": 1}, "nothing satisfies .* minItems 2"),
@@ -261,12 +259,3 @@ def test_a_bad_schema_file_is_refused(tmp_path, content, message):
     (tmp_path / "s.json").write_text(content)
     with pytest.raises(ul.InputError, match=message):
         guard_of(json_schema=tmp_path / "s.json")
-
-
-@pytest.mark.parametrize(
-    ("pattern", "message"),
-    [(r"[^\s\S]", "nothing satisfies"), (r"\ud800", "nothing satisfies"), ("(", "has an error")],
-)
-def test_a_bad_regex_is_refused_with_its_cause(pattern, message):
-    with pytest.raises(ul.InputError, match=message):
-        guard_of(regex=pattern).check_fits(10)

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 from guard_support import accepts, guard_of, written
+from guard_validity import is_valid
 
 import unmasklab as ul
 from unmasklab.constraints.constraint import load_constraint
@@ -83,6 +84,12 @@ def test_a_multiple_is_judged_in_decimal(step):
     constraint = load_constraint(json_schema={"type": "number", "multipleOf": json.loads(step)})
     for number in (Decimal(thousandths) / 1000 for thousandths in range(-100, 20_000, 5)):
         assert constraint.accepts(str(number)) == (number % Decimal(step) == 0), number
+
+
+def test_the_independent_judge_takes_multiples_in_decimal_too():
+    prices = {"$schema": "http://json-schema.org/draft-07/schema#", "multipleOf": 0.01, "items": {"$ref": "#"}}
+    texts = ["19.99", "[0.07]", "1e300", '"a"', "19.995", "[0.075]"]
+    assert [text for text in texts if is_valid(text, json_schema=prices)] == texts[:4]
 
 
 def test_a_price_stays_as_it_is():

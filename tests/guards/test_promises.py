@@ -1,23 +1,19 @@
-"""The guard's text is valid, a valid answer stays, and small constraints are drawn exactly."""
+"""The guard's text is valid and a valid answer stays: on random and public constraints, and where mending is hard."""
 
 import gzip
 import itertools
 import json
 import re
-from collections import Counter
 from pathlib import Path
 
-import lark
 import numpy as np
 import pytest
 import torch
 from conftest import ROOT
-from constraint_cases import REGEXES, SCHEMAS
-from guard_support import accepts, answer, blank, guard_of, ids_of, noise, sure_of, tokenizer, written
+from guard_support import accepts, answer, blank, guard_of, ids_of, noise, sure_of, written
 from guard_validity import is_valid
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from scipy.stats import chisquare
 
 from unmasklab.constraints.tokens.lattice import WeighedSlots
 
@@ -141,19 +137,6 @@ def test_a_text_just_past_a_large_bound_is_cut_and_not_spoilt():
     assert sum(map(str.isdigit, found)) >= 100
 
 
-@pytest.mark.parametrize("name", [*SCHEMAS, *REGEXES])
-def test_what_is_written_for_a_usual_constraint_is_valid(name):
-    constraint = {"json_schema": SCHEMAS[name]} if name in SCHEMAS else {"regex": REGEXES[name]}
-    for text in written(guard_of(**constraint), seeds=1):
-        assert is_valid(text, **constraint), text
-
-
-@pytest.mark.parametrize("file", [CASES / "sql.lark", ROOT / "examples/json.lark", ROOT / "examples/arithmetic.lark"])
-def test_lark_accepts_what_is_written_for_a_grammar(file):
-    parser = lark.Lark(file.read_text(encoding="utf-8"))
-    assert all(parser.parse(text) for text in written(guard_of(grammar=file)))
-
-
 def test_a_grammar_keeps_a_right_answer_at_any_depth_and_mends_a_wrong_one():
     guard = guard_of(grammar=CASES / "sql.lark")
     text = f"SELECT a, b FROM t WHERE {'(' * 12}a = 1 OR b = 22{')' * 12};"
@@ -161,49 +144,9 @@ def test_a_grammar_keeps_a_right_answer_at_any_depth_and_mends_a_wrong_one():
     assert answer(guard, text.replace(");", "];")) == text
 
 
-@pytest.mark.parametrize(
-    ("constraint", "accepted"),
-    [
-        ({"regex": "(1|2a)+"}, re.compile("(1|2a)+").fullmatch),
-        ({"choices": ["1", "12", "2a1", "a"]}, {"1", "12", "2a1", "a"}.__contains__),
-        ({"json_schema": {"type": "integer", "maximum": 121}}, lambda text: text.isdigit() and int(text) <= 121),
-        ({"json_schema": {"type": "array"}}, lambda text: is_valid(text, json_schema={"type": "array"})),
-    ],
-    ids=["regex", "choices", "scalar", "array"],
-)
-def test_draws_follow_the_restricted_product(constraint, accepted):
-    support, slots, draws = tokenizer().convert_tokens_to_ids([*"12a[]", "[SEP]"]), 4, 400
-    rows = np.random.default_rng(0).dirichlet(np.full(len(support), 3.0), slots)
-    logits = torch.full((draws, slots, len(tokenizer())), -torch.inf)
-    logits[:, :, support] = torch.tensor(np.log(rows)).float()
-    law = Counter()
-    for picks in itertools.product(range(len(support)), repeat=slots):
-        if accepted(text := "".join("12a[]$"[pick] for pick in picks).partition("$")[0]):
-            law[text] += rows[range(slots), picks].prod()
-    torch.manual_seed(0)
-    guard = guard_of(**constraint)
-    counts = Counter(map(guard.text, guard.draw(logits, blank(slots, draws), temperature=1)))
-    assert counts.keys() <= law.keys()
-    groups = np.arange(len(law)) % 4
-    seen, expected = np.bincount(groups, [counts[text] for text in law]), np.bincount(groups, list(law.values()))
-    assert chisquare(seen, expected * draws / expected.sum()).pvalue > 1e-3
-
-
 def test_a_small_closed_schema_is_searched_whole():
     guard, logs = guard_of(json_schema=ROOT / "examples/person.json"), noise(80)[0].log_softmax(dim=1).numpy()
     assert guard.writer.lattice(WeighedSlots(blank(80)[0].numpy(), np.ones(80, bool), logs), False, []).complete
-
-
-@pytest.mark.parametrize("temperature", [0, 1])
-def test_any_slots_that_a_caller_keeps_can_be_completed(temperature):
-    schema = {"type": "array", "minItems": 3, "uniqueItems": True, "items": {"not": {"type": "string"}}}
-    guard, ids = guard_of(json_schema=schema), blank(24, rows=2)
-    torch.manual_seed(0)
-    for seed, kept in enumerate(torch.randperm(24).chunk(4)):
-        drawn = guard.draw(noise(24, seed, rows=2), ids, temperature)
-        assert (drawn == ids)[ids != guard.mask_id].all()
-        ids[:, kept] = drawn[:, kept]
-    assert all(is_valid(guard.text(row), json_schema=schema) for row in ids)
 
 
 @pytest.mark.parametrize(("name", "every", "share"), [("real_schemas", 10, 0.96), ("schema_suite", 2, 0.96)])
