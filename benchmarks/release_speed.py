@@ -26,7 +26,7 @@ SAMPLE = ["-m", "unmasklab", "sample", "--grammar", "L3", "--length", "16", "--d
 def serve():
     """Answer each cell on standard input with its seconds and its row."""
     # The release has the same modules in another folder.
-    folder = "unmasklab.bench" if find_spec("unmasklab.oracle") else "unmasklab.experiments"
+    folder = "unmasklab.bench" if find_spec("unmasklab.bench") else "unmasklab.experiments"
     cells, measure = import_module(f"{folder}.cell"), import_module(f"{folder}.measure")
 
     for line in sys.stdin:

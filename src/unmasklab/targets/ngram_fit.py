@@ -57,13 +57,16 @@ def _count(stream: Ints, symbols: int, order: int, smoothing: float, lines: bool
     before, shorter, keys = np.zeros(len(stream), np.int64), np.zeros(1, np.int64), np.empty(0, np.int64)
     for size in range(order):
         counted, earlier_keys = before >= 0, keys
-        keys, pair, counts = np.unique((before * (symbols + 1) + stream)[counted], False, True, True)
+        pairs = before * (symbols + 1) + stream
+        keys, pair, counts = np.unique(pairs[counted], return_inverse=True, return_counts=True)
         context, symbol = np.divmod(keys, symbols + 1)
-        spare = smoothing * np.bincount(context, minlength=len(shorter)) * (size > 0)
+        # The empty context has no shorter one to lean on.
+        spare = (smoothing if size else 0.0) * np.bincount(context, minlength=len(shorter))
         total = np.bincount(context, counts, len(shorter)) + spare
         backoff = np.divide(spare, total, out=np.ones(len(total)), where=total > 0)
         levels.append(_Level(shorter, backoff, context, symbol, counts / total[context]))
         shorter = np.searchsorted(earlier_keys, shorter[context] * (symbols + 1) + symbol)
+        # Each pair is the context of the next place, unless a line ends with it.
         before[counted] = np.where((stream[counted] == symbols) & (size > 0), -1, pair)
         before = np.roll(before, 1)
         if not lines:
@@ -108,11 +111,11 @@ def _as_arcs(levels: list[_Level], symbols: int, start: int, lines: bool) -> Wei
     # A line's end is a silent arc to one last state.
     ends, states, kept = symbol == symbols, np.arange(len(rows) + len(longest) + 1), weight > 0
     return WeightedAutomaton(
-        initial=(states == start) * 1.0,
+        initial=(states == start).astype(float),
         source=source[kept],
         symbol=np.where(ends, SILENT, symbol)[kept],
         target=np.where(ends, states[-1], target)[kept],
         weight=weight[kept],
         best_weight=best[kept],
-        end=(states == states[-1]) * 1.0 if lines else None,
+        end=(states == states[-1]).astype(float) if lines else None,
     )

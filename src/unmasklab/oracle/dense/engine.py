@@ -1,7 +1,6 @@
 """The engine of n-grams and hidden Markov models: forward and backward passes by matrix products."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -130,10 +129,12 @@ class DenseEngine:
             sources.flat[places] = places if tilt.factors.ndim == 3 else np.arange(len(places))
         size = max(1, min(GROUP_NUMBERS // canvas.shape[1], GROUP_STATES) // self.states)
         for top in range(0, len(canvas), size):
-            inputs, forward = (self, canvas[top : top + size], sources[top : top + size], factors), None
-            with suppress(Underflow):
+            inputs = self, canvas[top : top + size], sources[top : top + size], factors
+            try:
                 forward = _Forward(*inputs, system)
-            yield top, forward or _Forward(*inputs, Logs)
+            except Underflow:
+                forward = _Forward(*inputs, Logs)
+            yield top, forward
 
 
 class _Forward:
@@ -144,6 +145,7 @@ class _Forward:
         self.chain, self.vocab, self.system = engine.chain, engine.vocab, system
         self.canvas, self.sources, self.factors = canvas, sources, factors
         rows, length = len(canvas), len(engine.log_lengths)
+        # After each step: the log weight of PAD in every slot that follows its EOS.
         padding = np.c_[self._log_leaf(PAD)[:, 3:], np.zeros(rows)][:, ::-1].cumsum(axis=1)[:, ::-1]
         #: (row, step): what ending after a step weighs, besides the state's own weight of ending.
         self.endings = self._log_leaf(SOS)[:, :1] + self._log_leaf(EOS)[:, 2:] + padding + engine.log_lengths

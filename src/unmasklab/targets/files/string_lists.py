@@ -46,7 +46,7 @@ class Listing(Options):
         symbols = sorted({symbol for _, symbol in arcs})
         numbers, states = {symbol: number for number, symbol in enumerate(symbols)}, np.arange(len(arcs) + 1)
         tree = WeightedAutomaton(
-            initial=(states == 0) * 1.0,
+            initial=(states == 0).astype(float),
             source=np.array([state for state, _ in arcs]),
             symbol=np.array([numbers[symbol] for _, symbol in arcs]),
             target=states[1:],
