@@ -6,6 +6,7 @@ import re
 import pytest
 from reference import all_strings
 
+from unmasklab.constraints.terms.patterns import read_pattern
 from unmasklab.languages.lark.lexer import Reading, build_lexer
 from unmasklab.languages.regex.counting import whole_matches
 from unmasklab.languages.regex.tree import parse_regex
@@ -50,6 +51,14 @@ def check_whole(source):
         assert accepts(automaton, text) == bool(re.fullmatch(source, text)), (source, text)
 
 
+def check_term(source, texts=TEXTS):
+    """A term holds every match, and nothing else if it claims to be exact."""
+    terms = read_pattern(source)
+    for text in texts:
+        matches, holds = bool(re.fullmatch(source, text)), terms.whole().matches(text)
+        assert holds == matches or (holds and not terms.exact), (source, text)
+
+
 def leads_to(lexer, boundary, terminal, text):
     state = lexer.entries.get(boundary, {}).get(terminal) if text else None
     for character in text:
@@ -81,6 +90,7 @@ def test_generated_patterns_mean_what_they_mean_to_re(seed):
     for _ in range(25):
         source = random_pattern(rng)
         check_whole(source)
+        check_term(source)
         check_ends(source, may_be_cut=rng.random() < 0.5)
 
 
@@ -88,3 +98,10 @@ def test_generated_patterns_mean_what_they_mean_to_re(seed):
 @pytest.mark.parametrize("may_be_cut", [False, True])
 def test_the_order_of_trying(source, may_be_cut):
     check_ends(source, may_be_cut)
+
+
+@pytest.mark.parametrize(
+    "source", [r"(a|b)\1", r"(a)(?i:\1)", r"(?i)(a+)b\1", r"(^a)\1", "(?>a|ab)b", "a*+b", "(a)?(?(1)b|A)", "(?!)|a"]
+)
+def test_what_only_a_judge_can_follow_loses_no_match(source):
+    check_term(source, all_strings("abA", 4))

@@ -172,6 +172,9 @@ def pattern_terms(regex: ParsedRegex) -> PatternTerms:
         return PatternTerms(builder.part(regex.root), exact=not builder.loosened)
 
 
+_ANY_TEXT = _Rounds(_Class(UNICODE), 0, np.inf)
+
+
 class _PartBuilder:
     def __init__(self) -> None:
         #: How many nodes have been loosened so far.
@@ -208,10 +211,12 @@ class _PartBuilder:
         match node:
             case Narrowed(wider=wider):
                 return self.part(wider)
+            case BackReference(group, ignores_case=True) if _minds_case(group):
+                return _ANY_TEXT
             case BackReference(group):
                 # What the group asserted of its own surroundings need not hold where its text stands again.
                 again = self._referred[id(group)] = self._referred.get(id(group)) or self.part(group)
-                return _Rounds(_Class(UNICODE), 0, np.inf) if again.asserts else again
+                return _ANY_TEXT if again.asserts else again
         return Part()
 
     def _repeat(self, repeat: Repetition) -> Part:
@@ -223,6 +228,18 @@ class _PartBuilder:
         if repeat.most == 0:
             return Part()
         return _Rounds(body, least, np.inf if repeat.most is None else repeat.most)
+
+
+def _minds_case(node: RegexNode) -> bool:
+    """Whether it may match a text and yet not the same text in another case."""
+    match node:
+        case Atom():
+            return not node.ignores_case
+        case Concatenation(children) | Alternation(children):
+            return any(map(_minds_case, children))
+        case Repetition(body):
+            return _minds_case(body)
+    return True
 
 
 @lru_cache(maxsize=4096)

@@ -38,7 +38,7 @@ class _Rest(NamedTuple):
     ends: Boundaries
 
 
-class _EmptyText(NamedTuple):
+class _EmptyParses(NamedTuple):
     """The derivations of the empty text, for a nonterminal that has several."""
 
     symbol: Hashable
@@ -144,7 +144,7 @@ class Intersection:
         return _Rest(self._lexer.entries[start][str(symbol)], ends)
 
     def _nothing(self, symbol: Hashable) -> RightSide:
-        return () if self._empty[symbol] == 1 else (_EmptyText(symbol),)
+        return () if self._empty[symbol] == 1 else (_EmptyParses(symbol),)
 
     def _bodies(self, head: tuple[Hashable, ...]) -> Iterator[RightSide]:
         if isinstance(head, _Span):
@@ -157,7 +157,7 @@ class Intersection:
                     yield (one_of,)
                 if ends := head.ends & self._token_ends[target]:
                     yield one_of, _Rest(target, ends)
-        elif isinstance(head, _EmptyText):
+        elif isinstance(head, _EmptyParses):
             for body in self._rules[head.symbol]:
                 if all(self._empty[symbol] for symbol in body):
                     yield tuple(part for symbol in body for part in self._nothing(symbol))

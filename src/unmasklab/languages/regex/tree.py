@@ -108,6 +108,7 @@ class WordBoundary:
 @dataclass(frozen=True)
 class BackReference:
     group: "RegexNode"
+    ignores_case: bool
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ class _TreeBuilder:
             case "AT":
                 return _anchor(value.name, flags)
             case "GROUPREF":
-                return BackReference(self._groups[value])
+                return BackReference(self._groups[value], bool(flags & re.IGNORECASE))
             case "POSSESSIVE_REPEAT":
                 return Narrowed("a possessive quantifier", self._node(_parser.MAX_REPEAT, value, flags))
             case "ATOMIC_GROUP":
