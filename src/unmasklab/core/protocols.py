@@ -169,7 +169,7 @@ class Decoder(Settings):
         """A decoder with the same output law, whose outcomes `law` can list."""
         return self.serial()
 
-    def _steps_like(self, parent: type["Decoder"], *methods: str) -> bool:
+    def _steps_like(self, parent: Any, *methods: str) -> bool:
         """Whether a subclass has left alone how `parent` steps, with its `methods`, so that its shortcuts hold."""
         same_flags = (self.takes_steps, self.takes_back) == (parent.takes_steps, parent.takes_back)
         names = ("start", "step", *methods)

@@ -108,7 +108,9 @@ def upgrade(plan: PlanFile) -> PlanFile:
         moved = {token: today.ids[symbol] for symbol, token in released.ids.items()}
         widened = plan.policy.widened([moved.get(token, token) for token in range(released.size)], today.size)
         weights = {name: array.tolist() for name, array in widened._asdict().items()}
-    return PlanFile(**plan.model_dump() | {"vocab_size": today.size, "weights": weights})
+    content = plan.model_dump()
+    content.update(vocab_size=today.size, weights=weights)
+    return PlanFile(**content)
 
 
 class PolicyDecoder(Decoder):

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints, settle
-from unmasklab.core.protocols import Decoder, Step, View
+from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import Sampler, token_law
+from unmasklab.core.view import Step, View
 
 
 class StandIn(Decoder):

@@ -12,7 +12,7 @@ from unmasklab.constraints.constraint import JsonSchema, load_constraint
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.protocols import Decoder
-from unmasklab.core.sampling import Sampler
+from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.core.settings import Draws
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
@@ -24,7 +24,7 @@ from unmasklab.pretrained.chats import Messages
 
 if TYPE_CHECKING:
     from unmasklab.generation.lengths import Decoded
-    from unmasklab.guards.constraint_guard import ConstraintGuard
+    from unmasklab.guards.constraint_guard import SpanGuard
     from unmasklab.pretrained.model import PretrainedModel
 
 LOWER_SIZES = "lower --batch-size or --max-new-tokens, or try --dtype bfloat16"
@@ -80,7 +80,7 @@ def generate(  # type: ignore[misc]
     choices: Sequence[str] | Sequence[Sequence[str] | None] | None = None,
     template: Template | Sequence[Template | None] | None = None,
     find_length: bool | None = None,
-    sampler: str = "categorical",
+    sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
     seed: int = 0,
@@ -227,9 +227,9 @@ def _listed_prompts(prompt: Any) -> tuple[list[Any], bool]:
     return ([items], True) if items and isinstance(items[0], Mapping) else (items, False)
 
 
-def sampler_of(name: str, temperature: float, top_p: float) -> Sampler:
+def sampler_of(name: str | Sampler, temperature: float, top_p: float) -> Sampler:
     """As elsewhere in the field, a temperature of 0 is greedy."""
-    sampler = Sampler(name=name, temperature=1.0 if temperature == 0 else temperature, top_p=top_p)
+    sampler = as_sampler(name, 1.0 if temperature == 0 else temperature, top_p)
     return Sampler(name="greedy") if temperature == 0 else sampler
 
 
@@ -251,7 +251,7 @@ def constraint_guard(
     json_schema: JsonSchema | None = None,
     grammar: str | os.PathLike[str] | None = None,
     choices: Sequence[str] | None = None,
-) -> "ConstraintGuard":
+) -> "SpanGuard":
     """A guard for `decode`, which holds the text in some slots of your own canvas to one constraint.
 
     Parameters
@@ -265,7 +265,7 @@ def constraint_guard(
 
     Returns
     -------
-    ConstraintGuard
+    SpanGuard
         Its `text(row)` reads the span of a finished canvas.
     """
     check_model(model)
@@ -276,9 +276,8 @@ def constraint_guard(
     if not all(isinstance(end, Integral) for end in ends) or not 0 <= span.start < span.stop:
         raise InputError(f"the span is {span!r}, but must be slice(first, stop) with 0 ≤ first < stop")
     model.codec.check_fits(span.stop - span.start)
-    from unmasklab.guards.constraint_guard import ConstraintGuard
-    from unmasklab.guards.constraint_guard import Hole as GuardedSpan
+    from unmasklab.guards.constraint_guard import SpanGuard
     from unmasklab.guards.token_guard import TokenGuard
 
     guard = TokenGuard.of(constraint, model.codec.tokenizer, model.mask_id, model.end_ids)
-    return ConstraintGuard([GuardedSpan(span, guard)], covering=True)
+    return SpanGuard(span, guard)

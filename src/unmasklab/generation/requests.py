@@ -15,8 +15,7 @@ from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.state import Setup
 from unmasklab.generation.queries import Query
 from unmasklab.generation.templates import LoadedHole
-from unmasklab.guards.constraint_guard import ConstraintGuard
-from unmasklab.guards.constraint_guard import Hole as GuardedSpan
+from unmasklab.guards.constraint_guard import Completions, ConstraintGuard, GuardedSpan
 from unmasklab.guards.token_guard import TokenGuard
 from unmasklab.pretrained import prompts
 from unmasklab.pretrained.text import Codec, check_unicode
@@ -55,10 +54,15 @@ class Request:
 
 
 def set_up(
-    model: Denoiser, requests: Sequence[Request], decoder: Decoder, chance: Chance, min_new_tokens: int
+    model: Denoiser,
+    requests: Sequence[Request],
+    decoder: Decoder,
+    chance: Chance,
+    min_new_tokens: int,
+    hints: Completions | None = None,
 ) -> tuple[Setup, Canvases]:
     """The checked parts of a decode of these requests, and its canvas."""
-    canvas, guard = prompts.stack([request.prompt for request in requests]), guard_of(requests, min_new_tokens)
+    canvas, guard = prompts.stack([request.prompt for request in requests]), guard_of(requests, min_new_tokens, hints)
     if guard:
         guard.check(model, canvas)
     text_starts = np.zeros(canvas.shape, bool)
@@ -67,7 +71,7 @@ def set_up(
     return Setup(denoiser=model, decoder=decoder, chance=chance, guard=guard, text_starts=text_starts), canvas
 
 
-def guard_of(requests: Sequence[Request], min_new_tokens: int) -> Guard | None:
+def guard_of(requests: Sequence[Request], min_new_tokens: int, hints: Completions | None) -> Guard | None:
     """For the canvas that `prompts.stack` makes of these."""
     width = max(len(request.prompt.tokens) for request in requests)
     guarded, early = [], np.zeros((len(requests), width), bool)
@@ -76,7 +80,7 @@ def guard_of(requests: Sequence[Request], min_new_tokens: int) -> Guard | None:
         guarded.append([GuardedSpan(span, own) for span, own in zip(spans, request.guards, strict=True) if own])
         for span in spans:
             early[row, span][:min_new_tokens] = True
-    guard = ConstraintGuard(guarded) if any(guarded) else None
+    guard = ConstraintGuard(guarded, hints) if any(guarded) else None
     return NoEarlyEnd(early, requests[0].prompt.codec.end_ids, guard) if min_new_tokens else guard
 
 
@@ -85,6 +89,9 @@ class NoEarlyEnd(Guard):
 
     def __init__(self, early: Bools, end_ids: tuple[int, ...], inner: Guard | None) -> None:
         self.early, self.end_ids, self.inner = early, end_ids, inner
+
+    def copy(self) -> "NoEarlyEnd":
+        return NoEarlyEnd(self.early, self.end_ids, self.inner.copy() if self.inner else None)
 
     def check(self, denoiser: Denoiser, canvas: Canvases) -> None:
         if self.inner:
