@@ -31,10 +31,14 @@ def read_prompts(path: Path) -> list[dict[str, Any]]:
         lines = parse_lines(text, path)
         _refuse_header(lines, path)
         return [{"prompt": line} for line in lines.values()]
-    read = [read_entry(given, place) for place, given in entries.items()]
-    if ignored := {key for _, keys in read for key in keys}:
+    requests, ignored = [], set[str]()
+    for place, given in entries.items():
+        request, unread = read_entry(given, place)
+        requests.append(request)
+        ignored |= unread
+    if ignored:
         notice(f"{path}: these keys are ignored: {', '.join(sorted(ignored))}")
-    return [request for request, _ in read]
+    return requests
 
 
 def read_template(path: Path) -> Any:
@@ -95,8 +99,10 @@ def _table_entries(text: str, path: Path) -> dict[str, Any]:
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path} has two columns named {twice[0]}; keep one")
     entries = {}
-    # Where files were joined, the header comes again.
-    for line, cells in ((line, cells) for line, cells in rows.items() if line > start and cells != rows[start]):
+    for line, cells in rows.items():
+        # Where files were joined, the header comes again.
+        if line <= start or cells == rows[start]:
+            continue
         place = f"{path}, line {line}"
         if len(cells) > len(names):
             raise InputError(f"{place} has more cells than the header; put quotes around a cell that has a separator")

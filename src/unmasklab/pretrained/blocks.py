@@ -39,39 +39,24 @@ class Earlier:
     weights: list[tuple[int, int]]
 
 
+def passes_for(network: Any, family: Family) -> Passes:
+    return BlockPasses(network, family) if family.block else Passes(network, family)
+
+
 class BlockPasses(Passes):
-    """A block depends on no later one. So the blocks that a row shares with one of the last pass need not run."""
+    """A block depends on no later one. So the blocks that a row shares with one of the last pass need not run.
+
+    With blocks of 2, after a pass on `ab cd e░ ░░`, one on `ab cd ef ░░` runs only `ef ░░`.
+    """
 
     def __init__(self, network: Any, family: Family) -> None:
         super().__init__(network, family)
         self._thread = threading.local()
 
     def _first(self, ids: Ints, real: Bools, wanted: Places) -> PassResult:
-        tokens, cache, mask = np.where(real, ids, PADDING), Recording(), self.square_mask(real)
-        weights = [
-            (id(weight), 0 if weight.is_inference() else weight._version) for weight in self.network.parameters()
-        ]
-        weights.append((hash(self.weight.dtype), hash(self.weight.device)))
-        earlier: Earlier | None = getattr(self._thread, "earlier", None)
-        start, before = 0, []
-        if earlier and self.head and earlier.weights == weights:
-            rows, start = self._shared(earlier.ids, tokens, wanted)
-        if earlier and start:
-            before = [earlier.hidden[rows, :start]]
-            for layer, (keys, values) in earlier.by_layer.items():
-                cache.update(keys[rows, :, :start], values[rows, :, :start], layer)
-        positions = self.tensor(np.arange(start, ids.shape[1])).expand(len(ids), -1)
-        network, options = self.network, dict[str, object](attention_mask=mask[:, :, start:])
-        if "use_cache" in self._arguments:
-            name = "cache" if "cache" in self._arguments else "past_key_values"
-            options |= {name: cache, "use_cache": True, "position_ids": positions}
-        if self.family.name == "SDAR" and self._is_own_code:
-            options["store_kv"] = True
-        if self.family.name == "LLaDA2" and start:
-            network, options["attention_mask"] = (
-                _mask_at_layers(network, mask[:, :, start:]),
-                mask[:, :, start:, start:],
-            )
+        tokens, weights = np.where(real, ids, PADDING), self._weights()
+        cache, before, start = self._reused(tokens, weights, wanted)
+        network, options = self._call_from(start, real, cache)
         output = self.call(network, ids[:, start:], (wanted[0], wanted[1] - start), options)
         if output.hidden is None:
             self._thread.earlier = None
@@ -81,6 +66,38 @@ class BlockPasses(Passes):
         hidden = torch.cat([*before, output.hidden], dim=1)
         self._thread.earlier = Earlier(tokens, cache.by_layer, hidden, weights) if cache.by_layer else None
         return PassResult(output.logits, hidden)
+
+    def _weights(self) -> list[tuple[int, int]]:
+        versions = [(id(one), 0 if one.is_inference() else one._version) for one in self.network.parameters()]
+        return [*versions, (hash(self.weight.dtype), hash(self.weight.device))]
+
+    def _reused(
+        self, tokens: Ints, weights: list[tuple[int, int]], wanted: Places
+    ) -> tuple[Recording, list[Tensor], int]:
+        """The keys, values and hidden states that this thread's last pass gives, and the slots that they cover."""
+        cache, earlier = Recording(), getattr(self._thread, "earlier", None)
+        if not (earlier and self.head and earlier.weights == weights):
+            return cache, [], 0
+        rows, start = self._shared(earlier.ids, tokens, wanted)
+        if not start:
+            return cache, [], 0
+        for layer, (keys, values) in earlier.by_layer.items():
+            cache.update(keys[rows, :, :start], values[rows, :, :start], layer)
+        return cache, [earlier.hidden[rows, :start]], start
+
+    def _call_from(self, start: int, real: Bools, cache: Recording) -> tuple[Any, dict[str, Any]]:
+        """The network and its arguments, for a pass on the slots from `start` on."""
+        mask = self.square_mask(real)[:, :, start:]
+        options: dict[str, Any] = {"attention_mask": mask}
+        if "use_cache" in self._arguments:
+            name = "cache" if "cache" in self._arguments else "past_key_values"
+            positions = self.tensor(np.arange(start, real.shape[1])).expand(len(real), -1)
+            options |= {name: cache, "use_cache": True, "position_ids": positions}
+        if self.family.name == "SDAR" and self._is_own_code:
+            options["store_kv"] = True
+        if self.family.name == "LLaDA2" and start:
+            return _mask_at_layers(self.network, mask), options | {"attention_mask": mask[..., start:]}
+        return self.network, options
 
     def _shared(self, earlier: Ints, tokens: Ints, wanted: Places) -> tuple[Tensor, int]:
         """For each row the earlier one that starts most like it, and the slots in whole blocks that all so share."""

@@ -55,12 +55,16 @@ def codec_of(
     if len(vocab) <= len(tokenizer.all_special_ids):
         raise InputError(f"{name} has no tokenizer files; save its tokenizer beside its weights")
     mask_id = _stated_mask(name, config, tokenizer, family) if facts.mask_id is None else facts.mask_id
-    own_end = tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
     chat = ChatTemplate(tokenizer, dict(family.chat_options))
-    ends = [own_end, *_listed(config.get("eos_token_id")), tokenizer.pad_token_id, *map(vocab.get, family.end_tokens)]
-    ends += [token for token in _listed(generation.get("eos_token_id")) if token in range(size or len(vocab))]
-    ends.append(vocab.get(chat.end_of_reply))
-    end_ids = tuple(token for token in dict.fromkeys(facts.end_ids or ends) if token not in (None, mask_id))
+    ends = facts.end_ids or [
+        tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id,
+        *_listed(config.get("eos_token_id")),
+        tokenizer.pad_token_id,
+        *map(vocab.get, family.end_tokens),
+        *(token for token in _listed(generation.get("eos_token_id")) if token in range(size or len(vocab))),
+        vocab.get(chat.end_of_reply),
+    ]
+    end_ids = tuple(token for token in dict.fromkeys(ends) if token not in (None, mask_id))
     if size is not None and (largest := max(mask_id, *facts.end_ids or (0,))) >= size:
         raise InputError(f"{name} has no token {largest}: its ids end at {size - 1}; check --mask-id and --end-ids")
     # RoBERTa has two more positions than it can use, which only its tokenizer says.

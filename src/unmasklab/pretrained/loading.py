@@ -21,7 +21,7 @@ from unmasklab.pretrained import repairs
 from unmasklab.pretrained.families import MASKED_LM, Facts, Family, known_family
 from unmasklab.pretrained.identify import codec_of, family_of
 from unmasklab.pretrained.model import PretrainedModel
-from unmasklab.pretrained.probe import reading_both_ways
+from unmasklab.pretrained.probe import first_line, reading_both_ways
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.records import parse_json
 
@@ -121,7 +121,7 @@ def _read_config(files: ModelFiles) -> dict[str, Any]:
     except (OSError, ValueError, TypeError) as error:
         problem = "cannot read" if Path(name).is_dir() else "cannot fetch"
         raise InputError(
-            f"{problem} the model {name!r}: {_first_line(error)}; give a hub id that you can reach, or a model's folder"
+            f"{problem} the model {name!r}: {first_line(error)}; give a hub id that you can reach, or a model's folder"
         ) from None
     if "model_type" not in stated:
         raise InputError(f"{name} has no config.json with a model_type; give a folder that save_pretrained wrote")
@@ -144,7 +144,8 @@ def _read_generation_config(files: ModelFiles) -> dict[str, Any]:
 def _own_class(files: ModelFiles, stated: dict[str, Any], family: Family) -> str | None:
     """The network's class in the checkpoint's code, or None if it is one of transformers'."""
     own_code, is_masked_lm = stated.get("auto_map") or {}, family.name == MASKED_LM.name
-    named = [own_code[auto] for auto in AUTO_CLASSES[: 1 if is_masked_lm else None] if auto in own_code]
+    autos = ["AutoModelForMaskedLM"] if is_masked_lm else AUTO_CLASSES
+    named = [own_code[auto] for auto in autos if auto in own_code]
     if family.equals or (is_masked_lm and not named):
         return None
     if not named:
@@ -206,7 +207,7 @@ def _explain_failure(name: str, stated: dict[str, Any]) -> Iterator[None]:
         saved_with = stated.get("transformers_version", VERSION)
         mend = "" if saved_with == VERSION else f", or try transformers {saved_with}, which it was saved with"
         raise InputError(
-            f"cannot load {name} with transformers {VERSION}: {_first_line(error)}; check its files{mend}"
+            f"cannot load {name} with transformers {VERSION}: {first_line(error)}; check its files{mend}"
         ) from error
 
 
@@ -225,7 +226,3 @@ def _quietly() -> Iterator[None]:
         output.set_verbosity(verbosity)
         if hide_bars:
             output.enable_progress_bar()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -13,9 +13,9 @@ from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
 from unmasklab.core.protocols import Denoiser
-from unmasklab.pretrained.blocks import BlockPasses
+from unmasklab.pretrained.blocks import passes_for
 from unmasklab.pretrained.families import Facts, Family
-from unmasklab.pretrained.passes import Passes, Places
+from unmasklab.pretrained.passes import Places
 from unmasklab.pretrained.text import PADDING, Codec
 from unmasklab.runtime.files import digest
 
@@ -29,7 +29,7 @@ class PretrainedModel(Denoiser):
         self.mask_id, self.end_ids = codec.mask_id, codec.end_ids
         stated = getattr(getattr(network, "config", None), "vocab_size", None)
         self.vocab_size = stated or max(codec.size, codec.mask_id + 1)
-        self._passes = (BlockPasses if family.block else Passes)(network, family)
+        self._passes = passes_for(network, family)
 
     @property
     def device(self) -> torch.device:

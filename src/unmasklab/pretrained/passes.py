@@ -95,6 +95,7 @@ class Passes:
 
     def call(self, network: Any, ids: Ints, wanted: Places, options: dict[str, Any]) -> PassResult:
         """Spares the output layer the slots that nobody asks about."""
+        # If the output layer was spared: its input, its logits, and an excerpt that shows any later change to them.
         seen: list[Tensor] = []
         if path := self.head:
             head = network.get_submodule(path)

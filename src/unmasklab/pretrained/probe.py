@@ -1,4 +1,12 @@
-"""Whether a network reads both ways. One that attends only leftwards cannot fill a gap, whatever its files say."""
+"""Whether a network reads both ways. One that attends only leftwards cannot fill a gap, whatever its files say.
+
+One pass runs four rows, in which ░ is the mask and a capital is a changed token:
+
+    a b ░ d ░ f g ░
+    A B ░ D ░ f g ░    How far do earlier tokens move the later logits? That sets the scale.
+    a b ░ d ░ F G ░    Do later tokens move the earlier logits, by more than rounding?
+    a b ░ d ░ f G ░    The same from the next slot on, in case a block starts at the first.
+"""
 
 import copy
 from dataclasses import replace
@@ -11,9 +19,8 @@ from transformers import PreTrainedModel
 
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
-from unmasklab.pretrained.blocks import BlockPasses
+from unmasklab.pretrained.blocks import passes_for
 from unmasklab.pretrained.families import Family
-from unmasklab.pretrained.passes import Passes
 from unmasklab.pretrained.text import Codec
 
 WIDTH, MASKED = 8, [2, 4, 7]
@@ -42,7 +49,7 @@ def reading_both_ways(name: str, network: Any, codec: Codec, family: Family) -> 
         if not is_transformers:
             # A user's own module may take only canvases of its own shape.
             return family
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         given = "with a two-way attention mask, so it may read only leftwards" if family.equals else "at its first pass"
         raise InputError(f"{name} fails {given}: {cause}; choose another masked model, or check its code") from error
     if not _reads_only_leftwards(logits):
@@ -54,6 +61,10 @@ def reading_both_ways(name: str, network: Any, codec: Codec, family: Family) -> 
         f"{name} is causal: a later token moves none of its earlier logits, even with a two-way attention mask. "
         "It reads only leftwards, and cannot fill masks; choose a masked model"
     )
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def _canvas(codec: Codec, family: Family) -> Ints:
@@ -75,8 +86,7 @@ def _canvas(codec: Codec, family: Family) -> Ints:
 def _logits(network: Any, family: Family, canvas: Ints) -> Tensor:
     """At the first `WIDTH` slots: (row, slot, vocab)."""
     rows, slots = np.indices((len(canvas), WIDTH)).reshape(2, -1)
-    passes = (BlockPasses if family.block else Passes)(network, family)
-    logits, _ = passes.run(canvas, np.ones(canvas.shape, bool), (rows, slots))
+    logits, _ = passes_for(network, family).run(canvas, np.ones(canvas.shape, bool), (rows, slots))
     return logits.float().reshape(len(canvas), WIDTH, -1)
 
 

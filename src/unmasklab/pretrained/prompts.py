@@ -1,8 +1,12 @@
-"""A prompt laid out on a canvas, and the way back to text."""
+"""A prompt laid out on a canvas, and the way back to text.
+
+Two masks between "Paris is the " and "." give `[CLS] Paris is the ░ ░ . [SEP]`. The space before the masks is
+*withheld*: the model writes " capital" with a space of its own, which is dropped as the text is read back.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 
@@ -49,8 +53,9 @@ class Prompt:
 
     def refilled(self, fills: Sequence[list[int]]) -> "Prompt":
         """With these tokens, however many, in its spans."""
-        edges = [0, *(edge for span in self.spans for edge in (span.start, span.stop)), len(self.tokens)]
-        tokens, spans = _interleave([self.tokens[start:stop] for start, stop in pairwise(edges)][::2], fills)
+        starts, stops = [0, *(span.stop for span in self.spans)], [*(span.start for span in self.spans), None]
+        fixed = [self.tokens[start:stop] for start, stop in zip(starts, stops, strict=True)]
+        tokens, spans = _interleave(fixed, fills)
         return replace(self, tokens=tokens, spans=spans)
 
     def _read_span(self, tokens: list[int], span: slice) -> str:
@@ -107,7 +112,8 @@ def _interleave(pieces: Sequence[list[int]], fills: Sequence[list[int]]) -> tupl
 def _without_last_space(codec: Codec, text: str, after_gap: bool) -> str:
     """A word's token carries the space before it, so a model has hardly seen a word after a lone space."""
     bare = text.rstrip(" ")
-    if bare == text or (not bare[-1].isspace() if bare else after_gap):
+    follows_word = not bare[-1].isspace() if bare else after_gap
+    if bare == text or follows_word:
         return bare
     # Indentation has a meaning, and some tokenizers keep it whole.
     return text[:-1] if codec.joins_last_space(text) else text

@@ -22,9 +22,7 @@ def load_repaired(kind: Any, config: Any, load_weights: Callable[[Any], tuple[An
     """`load_weights` gets a subclass of `kind` that loads as it did on version 4."""
     _restore_default_rope(kind, config)
     built = _without_weights(kind, config)
-    names = {id(weight): name for name, weight in reversed(list(built.named_parameters(remove_duplicate=False)))}
-    tied = {name: names[id(weight)] for name, weight in built.named_parameters(remove_duplicate=False)}
-    tied = {name: source for name, source in tied.items() if name != source} | _tied_head(built, names)
+    tied = _tied_weights(built)
 
     class Repaired(kind):  # type: ignore[misc]
         __module__ = kind.__module__
@@ -89,11 +87,15 @@ def _without_weights(kind: Any, config: Any) -> Any:
         return Untied(config)
 
 
-def _tied_head(built: Any, names: dict[int, str]) -> dict[str, str]:
-    """Version 4 tied the output layer to the embedding by default, unless the code had a rule of its own."""
+def _tied_weights(built: Any) -> dict[str, str]:
+    """For each weight that is another's, the other's name."""
+    first_names: dict[int, str] = {}
+    tied = {}
+    for name, weight in built.named_parameters(remove_duplicate=False):
+        tied[name] = first_names.setdefault(id(weight), name)
+    # Version 4 tied the output layer to the embedding by default, unless the code had a rule of its own.
     own_rule = type(built).tie_weights is not transformers.PreTrainedModel.tie_weights
     head = built.get_output_embeddings()
-    if own_rule or head is None or not getattr(built.config, "tie_word_embeddings", True):
-        return {}
-    target, source = names[id(head.weight)], names[id(built.get_input_embeddings().weight)]
-    return {} if target == source else {target: source}
+    if not own_rule and head is not None and getattr(built.config, "tie_word_embeddings", True):
+        tied[first_names[id(head.weight)]] = first_names[id(built.get_input_embeddings().weight)]
+    return {name: source for name, source in tied.items() if name != source}

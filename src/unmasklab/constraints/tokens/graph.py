@@ -3,6 +3,10 @@
 A *configuration* is a context and a state of its lexeme, packed into one integer. Most tokens stay within a lexeme,
 so their arcs are found once for each state, whatever the context. An arc reads a *set* of tokens: a number below the
 lexicon's size is the token at that place, and the others are lists of runs of places.
+
+Take a JSON list of strings, after `["a`. The context is "in a list", and the state is "in a string". One arc reads the
+set of all plain tokens, and leads back to the same configuration. The token `",` leaves the lexeme, so where it leads
+depends on the context: it is followed byte by byte, here to "in a list, before an item".
 """
 
 from collections.abc import Hashable
@@ -138,21 +142,27 @@ class Graph:
         """A state's (set, next state), with UNKNOWN for a token that leaves the lexeme."""
         if state in self._inner:
             return self._inner[state]
-        size, trie, place, count = len(self.lexicon.tokens), self.lexicon.trie, 0, 0
-        runs, path = np.empty((size, 3), np.int32), np.full(trie.longest + 1, state)
-        while True:
-            place, count, wanted = kernels.walk(trie, self._states.data, path, runs, place, count)
-            if wanted < 0:
-                break
-            self._read_state(wanted)
+        runs = self._walk(state)
+        count, size = len(runs), len(self.lexicon.tokens)
         arcs, grouped = np.empty((size, 4), np.int64), np.empty((count, 2), np.int32)
-        count = kernels.group(runs[:count], np.full(self._states.size, -1, np.int32), arcs, grouped)
+        count = kernels.group(runs, np.full(self._states.size, -1, np.int32), arcs, grouped)
         for arc in np.flatnonzero(arcs[:count, 2] < arcs[:count, 3]).tolist():
             arcs[arc, 0] = self._set(grouped[arcs[arc, 2] : arcs[arc, 3]])
         if self._terms[state].accepts and self.lexicon.end_ids:
             arcs[count, :2], count = (self.ends, ENDED), count + 1
         self._inner[state] = arcs[:count, :2].copy()
         return self._inner[state]
+
+    def _walk(self, state: int) -> Any:
+        """Runs of places whose tokens lead from `state` to the same next one."""
+        trie, place, count = self.lexicon.trie, 0, 0
+        runs, path = np.empty((len(self.lexicon.tokens), 3), np.int32), np.full(trie.longest + 1, state)
+        while True:
+            # The kernel stops at each state whose moves have not been read yet.
+            place, count, wanted = kernels.walk(trie, self._states.data, path, runs, place, count)
+            if wanted < 0:
+                return runs[:count]
+            self._read_state(wanted)
 
     def _set(self, runs: Any) -> int:
         key = runs.tobytes()

@@ -1,4 +1,13 @@
-"""A tokenizer's tokens in the order of their bytes, in which those with a common prefix are one run."""
+"""A tokenizer's tokens in the order of their bytes, in which those with a common prefix are one run.
+
+    place    0   1    2     3    4
+    token    a   ab   abc   ac   b
+    shared   0   1    2     1    0
+    skip     5   4    3     4    5
+
+A walk reads only the bytes that a token does not share with the one before. If "ab" is a dead end, so is every token
+that shares two bytes or more with it, and `skip` leads past them: from "abc" to "ac".
+"""
 
 import re
 from collections.abc import Sequence
@@ -43,12 +52,8 @@ class Lexicon:
         words = [spelt[token] for token in tokens]
         shared = [*map(Prefix.similarity, [b"", *words], words), 0]
         shared[len(plain)] = 0
-        skip = list(range(1, len(shared) + 1))
-        for place in reversed(range(len(words))):
-            while skip[place] < len(words) and shared[skip[place]] >= shared[place]:
-                skip[place] = skip[skip[place]]
         text, starts = np.frombuffer(b"".join(words), np.uint8), np.cumsum([0, *map(len, words)])
-        self.trie = Trie(text, starts, np.array(shared), np.array(skip), len(plain), max(map(len, words)))
+        self.trie = Trie(text, starts, np.array(shared), _skips(shared), len(plain), max(map(len, words)))
         #: The token at each place.
         self.tokens = np.array([*tokens, *end_ids])
         self.first_end = len(tokens)
@@ -80,10 +85,22 @@ class Lexicon:
     def can_spell(self, text: str) -> bool:
         if self.has_every_byte:
             return True
-        word, reached = text.encode(errors="replace"), [0]
+        word = text.encode(errors="replace")
+        # The lengths of its prefixes that whole tokens spell.
+        reached = [0]
         for stop in range(1, len(word) + 1):
-            reached += [stop] * any(word[start:stop] in self._words for start in reached[::-1][: self.trie.longest])
+            if any(word[start:stop] in self._words for start in reached[-self.trie.longest :]):
+                reached.append(stop)
         return reached[-1] == len(word)
+
+
+def _skips(shared: list[int]) -> Ints:
+    """For each place, the next one with a smaller number. The last of `shared` stands for the end."""
+    end, skip = len(shared) - 1, list(range(1, len(shared) + 1))
+    for place in reversed(range(end)):
+        while skip[place] < end and shared[skip[place]] >= shared[place]:
+            skip[place] = skip[skip[place]]
+    return np.array(skip)
 
 
 @lru_cache(maxsize=4)

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 from unmasklab.core.errors import InputError
 
 # Byte-level BPE shows the printable bytes as themselves, and the others as the code points from 256 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | dict(
-    zip(map(chr, count(256)), (byte for byte in range(256) if byte not in _PRINTABLE), strict=False)
-)
+_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {chr(point): byte for point, byte in enumerate(_OTHERS, 256)}
 # Characters that few vocabularies hold whole.
 _SPLIT_TEXT = "x 🦜𓂀龘 x"
 

@@ -2,6 +2,8 @@
 
 A slot's weights are summed in blocks of places. A run is then some blocks and a few places at each end, so a set of
 nearly all tokens costs little, and nothing is ever subtracted. Unsigned indices let the long loops run as vectors.
+
+With blocks of 64, the run of places from 60 to 200 is four places, the blocks from 64 and from 128, and eight places.
 """
 
 import math
