@@ -247,6 +247,20 @@ def test_a_bad_line_is_refused_before_the_model_loads(refusal, tmp_path, line, m
     assert message in refusal("generate", "--model", tmp_path / "none", "--prompt-file", tmp_path / "asked.jsonl")
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--gap", "@@"], "has no gap"),
+        (["--gap", "x", "--chat"], "gaps are filled in plain text"),
+        (["--chat", "--rendered"], "leave out --rendered"),
+        (["--min-new-tokens", 5, "--max-new-tokens", 4], "min_new_tokens is 5, but max_new_tokens only 4"),
+        (["--seed", -1], "seed is -1"),
+    ],
+)
+def test_bad_flags_are_refused_before_the_model_loads(refusal, tmp_path, flags, message):
+    assert message in refusal("generate", "--model", tmp_path / "none", "--prompt", "x", *flags)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_changed_length_keeps_the_completion_that_is_known(model, seed):
     schema, decoder = {"type": "string", "pattern": r"^([a-z]{2})-\1$"}, ul.load_decoder("random", 4)

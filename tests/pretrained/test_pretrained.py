@@ -183,7 +183,6 @@ def test_the_live_view_shows_each_step_as_text(folder, capsys, monkeypatch, term
         (["--max-new-tokens", 10**12, "--steps", 4], "context holds 256"),
         (["--max-new-tokens", 0], "max_new_tokens is 0"),
         (["--chat"], "no chat template"),
-        (["--gap", "@@"], "has no gap"),
         (["--device", "abacus"], "'abacus' is not available"),
         (["--dtype", "float33"], "did you mean 'float32'"),
         (["--decoder", "llada:block=2", "--steps", 3], "fewer than the 32 blocks"),

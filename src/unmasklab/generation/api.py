@@ -160,7 +160,7 @@ def generate(  # type: ignore[misc]
     grammars = _for_each("grammar", grammar, count)
     if isinstance(choices, Iterable) and not isinstance(choices, str):
         # A generator can be read only once.
-        choices = list(choices)  # type: ignore[assignment]
+        choices = list(choices)
     labels = _for_each("choices", choices, count, is_list=True)
     templates = _for_each("template", template, count, is_list=True)
     queries = []

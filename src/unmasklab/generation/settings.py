@@ -20,7 +20,7 @@ class GenerationSettings(Settings):
     min_new_tokens: int = Field(default=0, ge=0)
     find_length: bool | None = None
 
-    def checked_slots(self, max_new_tokens: object) -> int:
+    def checked_slots(self, max_new_tokens: int) -> int:
         slots = _SlotCount(max_new_tokens=max_new_tokens).max_new_tokens
         if self.min_new_tokens > slots:
             raise InputError(f"min_new_tokens is {self.min_new_tokens}, but max_new_tokens only {slots}")
