@@ -1,6 +1,8 @@
 import json
+import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from math import inf, log
 from types import ModuleType
 
@@ -10,7 +12,9 @@ from conftest import ROOT
 from support import oracle_of
 
 import unmasklab as ul
+from unmasklab.bench.cell import Cell
 from unmasklab.bench.fingerprints import fingerprint
+from unmasklab.bench.objects import Names
 from unmasklab.bench.table import COLUMNS
 
 ORACLE = oracle_of("L3", 8)
@@ -292,3 +296,20 @@ def test_a_run_on_a_task_keeps_to_where_it_began():
     oracle = ul.Oracle(ul.load_grammar("sudoku:clues=6"), 16)
     run = ul.decode(oracle, ul.load_decoder("ar"), samples=5)
     assert ul.measure(oracle, run)["log_prob"] == pytest.approx(-log(288))
+
+
+def test_a_cell_goes_by_names_and_a_worker_keeps_its_objects():
+    named = Names().grammar(ul.targets.strings(["ab", "ba"]))
+    cell = Cell.of(grammar=named, length=2, decoder="ar").checked()
+    assert {cell} == {Cell(grammar=named.name, length=2, decoder="ar")}
+    first, second = (pickle.loads(pickle.dumps(cell.changed(seed=seed))) for seed in (1, 2))
+    assert first.oracle() is second.oracle()
+    assert replace(cell, grammar="L3").oracle().grammar is ul.load_grammar("L3")
+
+
+def test_a_networks_fingerprint_leaves_out_which_strings_it_saw():
+    network = ul.load_checkpoint(ROOT / "tests/samples/training_0.1.0/tiny/models/last.safetensors")
+    assert network.lessons
+    before = fingerprint(network)
+    del network.lessons
+    assert fingerprint(network) == before

@@ -1,4 +1,11 @@
-"""A fingerprint of a Python object's code and data, the same in every process, so that a resume notices an edit."""
+"""A fingerprint of a Python object's code and data, the same in every process, so that a resume notices an edit.
+
+It walks from the object to all that it holds, and hashes what it meets. For `def f(x): return x * SCALE` that is the
+function's name, its bytecode, its defaults, and the value of the global `SCALE`.
+
+The names of classes and attributes count, ours too, and tables store the result. So renaming one that a grammar,
+decoder or denoiser holds stops those tables from resuming.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -101,6 +108,9 @@ def _instance_parts(value: object) -> Iterator[object]:
     # Wrappers written in C: partial, property, and static and class methods.
     yield tuple(getattr(value, name, None) for name in ("func", "args", "keywords", "fget", "__wrapped__"))
     names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+    if type(value).__module__ == "unmasklab.networks.denoiser":
+        # They change no prediction, and the fingerprints that 0.2.0 stored lack them.
+        names = [name for name in names if name != "lessons"]
     if isinstance(value, BaseModel):
         names.append("__pydantic_private__")
     if isinstance(value, getattr(sys.modules.get("torch.jit"), "ScriptModule", ())):

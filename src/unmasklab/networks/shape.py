@@ -12,6 +12,8 @@ BIDIRECTIONAL = ("classic", "v2", "RPE", "RPE_KQ", "T5", "FIRE", "timestep")
 
 
 class Shape(Settings):
+    """This name is part of a loaded network's fingerprint, which tables store."""
+
     architecture: Annotated[str, one_of("architecture", *BIDIRECTIONAL, *CAUSAL, "oracle")] = "classic"
     n_head: int = Field(default=4, ge=1)
     n_layers: int = Field(default=4, ge=1, le=1000)
