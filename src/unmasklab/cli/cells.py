@@ -6,6 +6,7 @@ from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unmasklab.cli import flags
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
 from unmasklab.core.errors import InputError
 
@@ -20,16 +21,16 @@ EXAMPLES, TOKENS_SHOWN = 3, 40
 
 def sample(
     *,
-    grammar: str,
-    length: int | None = None,
-    decoder: str,
-    steps: int | None = None,
-    sampler: str = "categorical",
+    grammar: flags.GrammarSpec,
+    length: flags.Length = None,
+    decoder: flags.DecoderSpec,
+    steps: flags.StepBudget = None,
+    sampler: flags.SamplerFlag = "categorical",
     samples: int = 500,
-    seed: int = 0,
-    prior: str = "strings",
-    temperature: float = 1.0,
-    top_p: float = 1.0,
+    seed: flags.Seed = 0,
+    prior: flags.PriorName = "strings",
+    temperature: flags.Temperature = 1.0,
+    top_p: flags.TopP = 1.0,
     guard: bool = False,
     prompts: str | None = None,
     denoiser: str | None = None,
@@ -42,27 +43,8 @@ def sample(
 
     Parameters
     ----------
-    grammar
-        A built-in name or label such as aNbN, L3 or sudoku; regex:PATTERN; ngram:file=F,order=N; a .lark, .cfg, .pcfg
-        or .txt file; or file.py:name.
-    length
-        The longest content; the canvas has two slots more. A task such as sudoku has its own.
-    decoder
-        name or name:key=value,key=value, such as gaussian:sigma=20. The name may be file.py:Class.
-    steps
-        The step budget, for decoders that take one.
-    sampler
-        categorical or greedy.
     samples
         How many samples to decode.
-    seed
-        The seed of every random choice.
-    prior
-        strings (each valid string is as likely) or lengths (each length is).
-    temperature
-        Below 1 sharpens categorical draws.
-    top_p
-        Draw from the fewest likeliest tokens that have this much probability.
     guard
         Draw the slots of each step together, so that every sample is valid.
     prompts
@@ -136,14 +118,13 @@ def _check_error_map(path: Path, sampler: str) -> None:
 
 def _save_error_map(outcome: "MeasuredCell", title: str, path: Path) -> None:
     from unmasklab.figures.error_map import error_map
-    from unmasklab.figures.pictures import PICTURE, figure_files
+    from unmasklab.figures.pictures import PICTURE, figure_file
 
     if outcome.split is None:
         raise InputError("--error-map needs a decoder that does not look at drawn tokens or take them back")
     if not isfinite(outcome.split.sampling_error):
         raise InputError("the sampling error is infinite, since top-p rules out a valid string, so it has no map")
-    (picture,) = figure_files(partial(error_map, outcome.split, title), [path.suffix.lower()[1:]]).values()
-    PICTURE.write(path, picture)
+    PICTURE.write(path, figure_file(partial(error_map, outcome.split, title), path.suffix.lower()[1:]))
 
 
 def _print_measures(outcome: "MeasuredCell") -> None:
@@ -200,24 +181,20 @@ def _print_examples(outcome: "MeasuredCell", vocabulary: "Vocabulary") -> None:
 
 
 def marginals(
-    *, grammar: str, length: int | None = None, canvas: str = "", prior: str = "strings", json: bool = False
+    *,
+    grammar: flags.GrammarSpec,
+    length: flags.Length = None,
+    canvas: str = "",
+    prior: flags.PriorName = "strings",
+    json: flags.Json = False,
 ) -> None:
     """Print the oracle's probability of each token at each slot of one canvas.
 
     Parameters
     ----------
-    grammar
-        A built-in name or label such as aNbN, L3 or sudoku; regex:PATTERN; ngram:file=F,order=N; a .lark, .cfg, .pcfg
-        or .txt file; or file.py:name.
-    length
-        The longest content; the canvas has two slots more. A task such as sudoku has its own.
     canvas
         The slots after SOS, such as "aa_b": content characters, _ for a mask, and `<EOS>` or `<PAD>`.
         Slots left out are masked. Where `_` is a symbol of the target, write `<MASK>`.
-    prior
-        strings (each valid string is as likely) or lengths (each length is).
-    json
-        Print one JSON object.
     """
     from unmasklab.bench.cell import Cell
 

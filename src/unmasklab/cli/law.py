@@ -1,19 +1,20 @@
 """The command that computes a decoder's exact law."""
 
+from unmasklab.cli import flags
 from unmasklab.cli.cells import note_unused_steps
 from unmasklab.cli.printing import print_json, print_line, print_table
 
 
 def law(
     *,
-    grammar: str,
+    grammar: flags.GrammarSpec,
     length: int | None = None,
-    decoder: str,
-    steps: int | None = None,
-    sampler: str = "categorical",
-    temperature: float = 1.0,
-    top_p: float = 1.0,
-    prior: str = "strings",
+    decoder: flags.DecoderSpec,
+    steps: flags.StepBudget = None,
+    sampler: flags.SamplerFlag = "categorical",
+    temperature: flags.Temperature = 1.0,
+    top_p: flags.TopP = 1.0,
+    prior: flags.PriorName = "strings",
     prompts: str | None = None,
     denoiser: str = "oracle",
     samples: int = 20,
@@ -24,22 +25,8 @@ def law(
 
     Parameters
     ----------
-    grammar
-        A grammar or another target, as for `sample`.
     length
         The longest content. The work grows fast with it; 8 takes seconds.
-    decoder
-        name or name:key=value,key=value, such as gaussian:sigma=20. The name may be file.py:Class.
-    steps
-        The step budget, for decoders that take one.
-    sampler
-        categorical or greedy.
-    temperature
-        Below 1 sharpens categorical draws.
-    top_p
-        Draw from the fewest likeliest tokens that have this much probability.
-    prior
-        strings (each valid string is as likely) or lengths (each length is).
     prompts
         What decoding starts from: a partial canvas such as aa_b, file:F with one a line, or a rule such as span:3.
     denoiser

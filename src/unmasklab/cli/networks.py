@@ -4,6 +4,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from unmasklab.cli import flags
 from unmasklab.cli.printing import notice, print_json, print_line, print_table
 from unmasklab.core.errors import needs_extra
 
@@ -17,17 +18,13 @@ EVAL_COLUMNS = ("prompts", "length", "rule1", "rule2", "both", "format", "accura
 SCORE_COLUMNS = ("log_prob", "log_prob_exact")
 
 
-def train(*, config: Path, out_dir: Path = OUTPUTS, seed: int | None = None, json: bool = False) -> None:
+def train(*, config: Path, out_dir: flags.Outputs = OUTPUTS, seed: flags.OtherSeed = None, json: bool = False) -> None:
     """Train a network on a target. Run it again to resume.
 
     Parameters
     ----------
     config
         A YAML file such as configs/config.yaml.
-    out_dir
-        Where the experiment's folder goes.
-    seed
-        Another seed than the config's. It adds -seedN to the experiment's name.
     json
         Print one JSON object, with the last evaluation.
     """
@@ -53,9 +50,9 @@ def train(*, config: Path, out_dir: Path = OUTPUTS, seed: int | None = None, jso
 def eval(
     *,
     config: Path,
-    checkpoint: Path | None = None,
-    out_dir: Path = OUTPUTS,
-    seed: int | None = None,
+    checkpoint: flags.CheckpointFile = None,
+    out_dir: flags.Outputs = OUTPUTS,
+    seed: flags.OtherSeed = None,
     save: bool = False,
     json: bool = False,
 ) -> None:
@@ -65,12 +62,6 @@ def eval(
     ----------
     config
         A YAML file such as configs/config.yaml.
-    checkpoint
-        The network; by default the last checkpoint of the config's experiment.
-    out_dir
-        Where the experiment's folder is.
-    seed
-        As for train.
     save
         Keep the results beside the experiment's figures, as eval-DIGEST.json.
     json
@@ -106,10 +97,10 @@ def _interval(row: "Row") -> str:
 def investigate(
     *,
     config: Path,
-    checkpoint: Path | None = None,
-    out_dir: Path = OUTPUTS,
-    seed: int | None = None,
-    json: bool = False,
+    checkpoint: flags.CheckpointFile = None,
+    out_dir: flags.Outputs = OUTPUTS,
+    seed: flags.OtherSeed = None,
+    json: flags.Json = False,
 ) -> None:
     """Write a page that says whose fault a network's failures are: its own, or the sampler's.
 
@@ -117,14 +108,6 @@ def investigate(
     ----------
     config
         A YAML file such as configs/config_investigation.yaml.
-    checkpoint
-        The network; by default the last checkpoint of the config's experiment.
-    out_dir
-        Where the experiment's folder is.
-    seed
-        As for train.
-    json
-        Print one JSON object.
     """
     from unmasklab.report.investigation import write_investigation
     from unmasklab.runtime.outputs import check_writable

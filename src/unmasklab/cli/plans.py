@@ -3,6 +3,7 @@
 from pathlib import Path
 from time import perf_counter
 
+from unmasklab.cli import flags
 from unmasklab.cli.printing import print_json, print_line
 from unmasklab.core.errors import InputError
 from unmasklab.runtime.outputs import check_writable
@@ -12,12 +13,12 @@ JUDGING_SAMPLES = 5000
 
 def plan(
     *,
-    grammar: str,
-    length: int | None = None,
+    grammar: flags.GrammarSpec,
+    length: flags.Length = None,
     steps: int,
     out: Path,
     adaptive: bool = False,
-    prior: str = "strings",
+    prior: flags.PriorName = "strings",
     seconds: float = 110,
     seed: int = 0,
     json: bool = False,
@@ -26,18 +27,12 @@ def plan(
 
     Parameters
     ----------
-    grammar
-        Any grammar or target, as for `sample`.
-    length
-        The longest content; the canvas has two slots more. A task such as sudoku has its own.
     steps
         The plan's passes.
     out
         The new JSON file for the plan.
     adaptive
         Learn a rule that reads the denoiser's rows, in place of one step for each slot.
-    prior
-        strings (each valid string is as likely) or lengths (each length is).
     seconds
         The time limit. The search does a fixed amount of work that takes a laptop about half of it.
     seed

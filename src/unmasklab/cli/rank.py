@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from unmasklab.cli import flags
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
 from unmasklab.runtime.outputs import check_writable
 
@@ -36,8 +37,8 @@ def rank(
     samples: int = 128,
     seed: int = 0,
     out_dir: Path | None = None,
-    workers: int | None = None,
-    json: bool = False,
+    workers: flags.Workers = None,
+    json: flags.Json = False,
 ) -> None:
     """Rank the decoders on your own text: fit an n-gram to it, and let each refill spans in a few passes.
 
@@ -67,10 +68,6 @@ def rank(
         The seed of the spans and of every draw.
     out_dir
         Keep results.csv here, for `report`.
-    workers
-        How many processes; one for each core by default.
-    json
-        Print one JSON object.
     """
     from unmasklab.bench.grid import Grid, cells_of
     from unmasklab.bench.sweep import sweep

@@ -5,6 +5,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from unmasklab.cli import flags
 from unmasklab.cli.networks import OUTPUTS, read_config
 from unmasklab.cli.printing import notice, print_json, print_line
 from unmasklab.runtime.outputs import check_writable
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def reproduce(
-    *, out_dir: Path | None = None, quick: bool = False, workers: int | None = None, json: bool = False
+    *, out_dir: Path | None = None, quick: bool = False, workers: flags.Workers = None, json: flags.Json = False
 ) -> None:
     """Reproduce "The Sampler's Fault": its grid, its figures, and a report on its claims.
 
@@ -24,10 +25,6 @@ def reproduce(
         Where results go: results/study by default, or results/quick with --quick.
     quick
         A coarse part of the grid, with 100 samples a cell.
-    workers
-        How many processes; one for each core by default.
-    json
-        Print one JSON object.
     """
     from unmasklab.bench.grid import cells_of
     from unmasklab.study.grid import caveat_grids, study_grids
@@ -45,9 +42,9 @@ def sweep(
     config: Path,
     out_dir: Path,
     n_evals: int = 1,
-    workers: int | None = None,
+    workers: flags.Workers = None,
     scheduler: str | None = None,
-    json: bool = False,
+    json: flags.Json = False,
 ) -> None:
     """Run a grid of cells into OUT_DIR/results.csv. Run it again to resume.
 
@@ -59,12 +56,8 @@ def sweep(
         Where results go.
     n_evals
         Pool this many independent repeats of each cell, so that it has that many times the samples.
-    workers
-        How many processes; one for each core by default.
     scheduler
         Run on the Dask cluster at this address, such as tcp://127.0.0.1:8786. It needs no shared disk.
-    json
-        Print one JSON object.
     """
     from unmasklab.bench.corrections import retired_cells
     from unmasklab.bench.grid import cells_of, load_grids
@@ -79,7 +72,7 @@ def sweep(
 
 
 def report(
-    folders: list[Path], /, *, out_dir: Path | None = None, workers: int | None = None, json: bool = False
+    folders: list[Path], /, *, out_dir: Path | None = None, workers: flags.Workers = None, json: flags.Json = False
 ) -> None:
     """Draw the figures and report.html from results.
 
@@ -89,10 +82,6 @@ def report(
         Folders that hold a results.csv, a split or code-eval's scores, or such files.
     out_dir
         Where the report goes; beside the first results by default.
-    workers
-        How many processes; one for each core by default.
-    json
-        Print one JSON object.
     """
     first = folders[0]
     folder = out_dir or (first.parent if first.is_file() else first)

@@ -25,6 +25,10 @@ def figure_files(draw: Callable[[], Figure], extensions: Sequence[str] = ("png",
     return files
 
 
+def figure_file(draw: Callable[[], Figure], extension: str = "png") -> bytes:
+    return figure_files(draw, [extension])[extension]
+
+
 def _is_our_picture(path: Path) -> bool:
     content = path.read_bytes()
     return _MARK.encode() in content or _is_from_before_the_mark(content)
