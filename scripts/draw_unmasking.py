@@ -25,7 +25,7 @@ def draw(axes, oracle, run, sample, title, notes):
             axes.text(slot + 0.46, step + 0.42, NAMES[token], ha="center", va="center", fontsize=size)
         axes.text(-0.2, step + 0.42, f"step {step}" if step else "start", ha="right", va="center")
         left = round(float(np.exp(oracle.log_count([canvas])[0])))
-        note = f"{left} valid string{'s' * (left != 1)} left. {notes.get(step, '')}"
+        note = f"{left} valid string{'' if left == 1 else 's'} left. {notes.get(step, '')}"
         axes.text(LENGTH + 2.2, step + 0.42, note, va="center")
     axes.set(xlim=(-1.3, 19.5), ylim=(len(canvases), -0.1))
     axes.set_title(title, loc="left", fontweight="bold", fontsize=11)

@@ -12,7 +12,8 @@ import polars as pl
 from unmasklab.bench.table import COLUMNS, read_results
 from unmasklab.cli import main as unmasklab
 from unmasklab.training.config import load_config
-from unmasklab.training.evaluation import evaluate
+from unmasklab.training.evaluation import examine
+from unmasklab.training.subject import subject_of
 
 SEEDS = (0, 1, 2)
 CONFIGS = sorted(Path("configs/networks").glob("L*.yaml"))
@@ -47,7 +48,7 @@ def main():
         {"network": config.stem, **row}
         for config in CONFIGS
         for seed in SEEDS
-        for row in evaluate(load_config(config).reseeded(seed), Path("outputs"))
+        for row in examine(subject_of(load_config(config).reseeded(seed), Path("outputs")))
     )
     print(over_seeds(exams, ["network", "prompts", "length"], ["rule1", "format", "accuracy"]))
 

@@ -11,7 +11,7 @@ from unmasklab.runtime.progress import progress_bar
 from unmasklab.split.api import contenders_of, measure_span
 from unmasklab.split.results import Split
 from unmasklab.split.spans import Span
-from unmasklab.split.store import Conditions, Text
+from unmasklab.split.store import SplitConditions, Text
 
 RESULTS = Path("results/transfer")
 KINDS = ("code", "prose")
@@ -20,7 +20,10 @@ CONTEXT = 5
 
 def measure(name, part, count, decoders, span=6):
     """Every decoder, given with its steps, on `count` spans of a part of the texts. Code has the even numbers."""
-    model, conditions = ul.load_model(name), Conditions(model=name, span=span, context=CONTEXT, seed=0, refill=True)
+    model, conditions = (
+        ul.load_model(name),
+        SplitConditions(model=name, span=span, context=CONTEXT, seed=0, refill=True),
+    )
     contenders, entries = [contenders_of(spec, steps, span)[0] for spec, steps in decoders], []
     RESULTS.mkdir(parents=True, exist_ok=True)
     with (

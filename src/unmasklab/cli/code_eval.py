@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from unmasklab.cli import flags
 from unmasklab.cli.model_flags import NO_FLAGS, ModelFlags
 from unmasklab.cli.printing import notice, print_json, print_line, print_table
 from unmasklab.core.errors import InputError, needs_extra
@@ -18,7 +19,7 @@ SEVERAL = Parameter(consume_multiple=1)
 @app.command(sort_key=0)
 def run(
     *,
-    model: str,
+    model: flags.ModelName,
     out_dir: Path,
     benchmark: str = "humaneval",
     decoders: Annotated[tuple[str, ...], SEVERAL] = ("uniform", "gaussian", "eb", "ar"),
@@ -30,21 +31,19 @@ def run(
     num_samples: int = 5,
     limit: int | None = None,
     temperature: float = 1.0,
-    top_p: float = 1.0,
-    seed: int = 0,
+    top_p: flags.TopP = 1.0,
+    seed: flags.Seed = 0,
     batch_size: int = 8,
-    device: str = "auto",
-    dtype: str = "auto",
-    trust_remote_code: bool = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+    trust_remote_code: flags.TrustRemoteCode = False,
     facts: ModelFlags = NO_FLAGS,
-    json: bool = False,
+    json: flags.Json = False,
 ) -> None:
     """Write each decoder's solutions into OUT_DIR/samples.jsonl. Run it again to resume, or to add decoders.
 
     Parameters
     ----------
-    model
-        A Hugging Face id, or a folder.
     out_dir
         Where the samples go.
     benchmark
@@ -67,25 +66,13 @@ def run(
         Only this many tasks, from the first.
     temperature
         Below 1 sharpens categorical draws, and 0 is greedy.
-    top_p
-        Draw from the fewest likeliest tokens that have this much probability.
-    seed
-        The seed of every random choice.
     batch_size
         How many samples of a task share a pass.
-    device
-        auto, cpu, cuda, cuda:1, mps…
-    dtype
-        auto, float32, bfloat16 or float16.
-    trust_remote_code
-        Run the code that comes with the model, as CoDA, Dream and LLaDA need.
-    json
-        Print one JSON object.
     """
     from unmasklab.generation.api import sampler_of
     from unmasklab.generation.settings import GenerationSettings
     from unmasklab.harness.humaneval.sampling import write_samples
-    from unmasklab.harness.humaneval.store import SAMPLES_FILE, Conditions
+    from unmasklab.harness.humaneval.store import SAMPLES_FILE, SampleConditions
     from unmasklab.harness.humaneval.tasks import load_tasks
     from unmasklab.harness.humaneval.variants import variants_of
     from unmasklab.pretrained import load_model
@@ -94,7 +81,7 @@ def run(
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}, but must be at least 1")
     GenerationSettings(batch_size=batch_size).checked_slots(max_new_tokens)
-    conditions = Conditions(
+    conditions = SampleConditions(
         benchmark=benchmark,
         model=model,
         max_new_tokens=max_new_tokens,
@@ -120,7 +107,7 @@ def score(
     out_dir: Path,
     *,
     time_limit: float = 1.0,
-    workers: int | None = None,
+    workers: flags.Workers = None,
     sandbox: Annotated[bool, Parameter(negative="--no-sandbox")] = True,
     json: bool = False,
 ) -> None:
@@ -134,8 +121,6 @@ def score(
         The folder of a finished `code-eval run`.
     time_limit
         The seconds that each test may take, or four times the canonical solution's if that is more.
-    workers
-        How many processes; one for each core by default.
     sandbox
         With --no-sandbox the model's code has all your rights. Use it only in a container or on a throwaway machine.
     json

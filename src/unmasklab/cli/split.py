@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from unmasklab.cli import flags
 from unmasklab.cli.model_flags import NO_FLAGS, ModelFlags
 from unmasklab.cli.printing import notice, print_json, print_line, print_table
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 def split(
     *,
-    model: str,
+    model: flags.ModelName,
     texts: Path,
     span: int = 16,
     decoder: Annotated[tuple[str, ...], Parameter(alias="--decoders", consume_multiple=1)] = ("confidence",),
@@ -26,9 +27,9 @@ def split(
     seed: int = 0,
     out_dir: Path | None = None,
     batch_size: int = 8,
-    device: str = "auto",
-    dtype: str = "auto",
-    trust_remote_code: bool = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+    trust_remote_code: flags.TrustRemoteCode = False,
     facts: ModelFlags = NO_FLAGS,
     json: bool = False,
 ) -> None:
@@ -36,8 +37,6 @@ def split(
 
     Parameters
     ----------
-    model
-        A Hugging Face id, or a folder.
     texts
         A file with a text on each line, or JSON Lines.
     span
@@ -60,12 +59,6 @@ def split(
         Keep the results here, with a page of shaded tokens. Run again to resume, or to add texts and decoders.
     batch_size
         How many canvases of a text may share a pass.
-    device
-        auto, cpu, cuda, cuda:1, mps…
-    dtype
-        auto, float32, bfloat16 or float16.
-    trust_remote_code
-        Run the code that comes with the model, as CoDA, Dream and LLaDA need.
     json
         Print one JSON object: the first decoder's row, and every row under `results` and `differences`.
     """
@@ -73,18 +66,18 @@ def split(
     from unmasklab.report.split import PAGE_FILE, write_split_page
     from unmasklab.report.templating import PAGE
     from unmasklab.runtime.store import JOURNAL
-    from unmasklab.split.api import Sizes, contenders_of, split_texts
+    from unmasklab.split.api import SplitSizes, contenders_of, split_texts
     from unmasklab.split.results import SUMMARY, SUMMARY_FILE
     from unmasklab.split.spans import read_texts
-    from unmasklab.split.store import SPLIT_FILE, Conditions
+    from unmasklab.split.store import SPLIT_FILE, SplitConditions
 
     # Refuse what we can before the wait for the model.
     if out_dir:
         PAGE.check(out_dir / PAGE_FILE)
         SUMMARY.check(out_dir / SUMMARY_FILE)
         JOURNAL.check(out_dir / SPLIT_FILE)
-    Sizes(limit=limit, batch_size=batch_size)
-    Conditions(model=model, span=span, context=context, seed=seed, refill=refill)
+    SplitSizes(limit=limit, batch_size=batch_size)
+    SplitConditions(model=model, span=span, context=context, seed=seed, refill=refill)
     contenders = contenders_of(decoder, steps, span)
     if steps and all(each.decoder.steps is None for each in contenders):
         notice("no decoder here takes a step budget, so --steps is ignored")

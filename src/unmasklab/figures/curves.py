@@ -11,7 +11,9 @@ from unmasklab.bench.scores import PROB, Score
 from unmasklab.bench.table import Row
 from unmasklab.figures.panels import Panel, cost_to_reach, costs_of, passes, step_cost
 from unmasklab.figures.style import (
+    COLUMNS,
     LINE_STYLES,
+    SHARE_LIMITS,
     add_legend,
     cost_figure,
     key,
@@ -21,7 +23,6 @@ from unmasklab.figures.style import (
     series_keys,
 )
 
-SHARE_LIMITS = (-0.04, 1.04)
 COLLAPSED_KEY: dict[str, Any] = {"label": "collapsed", "marker": "o", "markerfacecolor": "white"}
 STEPS = {"steps": "steps T"}
 _REFERENCES: dict[str, dict[str, Any]] = {
@@ -70,10 +71,8 @@ def likelihood_against(
     figure, axes = cost_figure(panels, costs or costs_of(panels), f"{score.label}, {sampler}")
     for ax, panel, cost in axes:
         for series in panel.series():
-            points = [
-                (passes(row, cost), *found) for row in panel.curve(series, sampler) if (found := score.estimate(row))
-            ]
-            if points:
+            curve = panel.curve(series, sampler)
+            if points := [(passes(row, cost), *found) for row in curve if (found := score.estimate(row))]:
                 x, y, low, high = zip(*points, strict=True)
                 ax.plot(x, y, linewidth=1, **look(series))
                 shade, width = (ax.fill_between, 0) if len(points) > 1 else (ax.vlines, 3)
@@ -92,12 +91,12 @@ def likelihood_against(
 
 def steps_to_90(panels: Sequence[Panel]) -> Figure:
     figure, axes = panel_figure(panels, "cost of 90% accuracy", "")
-    names = [entry.get_label() for entry in series_keys(panels, "categorical")]
+    names = [str(entry.get_label()) for entry in series_keys(panels, "categorical")]
     bars = STEPS | costs_of(panels)
     height, alphas = 0.8 / len(bars), dict(zip(bars, (0.35, 1.0, 0.65), strict=False))
     figure.set_figheight(figure.get_figheight() * max(1, len(names) * len(bars) / 26))
     for number, (ax, panel) in enumerate(axes):
-        for place, series in enumerate(map(str, names)):
+        for place, series in enumerate(names):
             curve = panel.curve(series)
             sound = [row for row in curve if not row["collapsed"]]
             for index, column in enumerate(bars):
@@ -107,7 +106,7 @@ def steps_to_90(panels: Sequence[Panel]) -> Figure:
                     ax.bar_label(bar, [f"{cost:.0f}"], padding=2, fontsize=7 if len(names) < 9 else 5)
                 elif curve and column == "nfe":
                     ax.annotate(" not reached", (0, place), xycoords=ax.get_yaxis_transform(), va="center", size=7)
-        ax.set_yticks(range(len(names)), list(map(str, names)) if number % 3 == 0 else [""] * len(names))
+        ax.set_yticks(range(len(names)), names if number % COLUMNS == 0 else [""] * len(names))
         ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0.85, 2 * max(2, ax.get_xlim()[1])))
         ax.tick_params(axis="y", length=0)
         ax.grid(axis="y", visible=False)

@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 
 from unmasklab.bench.scores import ACCURACY, NATS, Score, differ
 from unmasklab.bench.table import Row
-from unmasklab.figures.curves import SHARE_LIMITS
 from unmasklab.figures.panels import COSTS, Panel, Setting, passes
-from unmasklab.figures.style import add_legend, blank_figure, key, log_cost_axis, look, nats_axis
+from unmasklab.figures.style import add_legend, blank_figure, key, log_cost_axis, look, score_axis
 from unmasklab.oracle.imperfect import Flaws
 
 
@@ -53,10 +52,7 @@ def decay(ladders: Sequence[Ladder]) -> Figure:
             ax.set(xlabel=ladder.flaw, ylabel=label)
             ax.set_xticks(range(len(ladder.rungs)), [f"{level:g}" for level in ladder.rungs])
         axes[1].set_title(ladder.base.title)
-        if score is NATS:
-            nats_axis(axes[0])
-        else:
-            axes[0].set_ylim(SHARE_LIMITS)
+        score_axis(axes[0], score)
         for ax in axes[1:]:
             log_cost_axis(ax, "y")
     if keys:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from unmasklab.bench import api, scores
 from unmasklab.bench.corrections import outdated_notices
-from unmasklab.bench.table import FORMAT, merged, parse_row
+from unmasklab.bench.table import FORMAT, Row, merged, parse_row
 from unmasklab.core.errors import InputError, match_name
 from unmasklab.figures import curves, decay, frontier
 from unmasklab.figures.panels import COSTS, SAMPLERS, Panel, arrange, pass_budgets, passes
@@ -189,9 +189,8 @@ def latex(
 
 def _usual_budgets(panels: Sequence[Panel], cost: str) -> list[float]:
     rows = [row for panel in panels for row in panel.rows]
-    budgets: list[float] = sorted({row["steps"] for row in rows if row["steps"]} or pass_budgets(panels, cost))[
-        -_COLUMNS:
-    ]
+    step_budgets = {row["steps"] for row in rows if row["steps"]}
+    budgets: list[float] = sorted(step_budgets or pass_budgets(panels, cost))[-_COLUMNS:]
     fitting = {row["series"] for row in rows if passes(row, cost) <= budgets[-1]}
     return budgets if fitting == {row["series"] for row in rows} else [*budgets, inf]
 
@@ -212,16 +211,7 @@ def _ranked(panels: Sequence[Panel], sampler: str, budgets: Sequence[float], cos
 
 def _panels(results: Any, sampler: str | None, score: scores.Score = scores.ACCURACY) -> tuple[list[Panel], str]:
     """Those that have cells of the sampler with the score, and the sampler."""
-    frame = api.read_results(results) if isinstance(results, str | os.PathLike) else results
-    given = frame.to_dicts() if hasattr(frame, "to_dicts") else [frame] if isinstance(frame, Mapping) else frame
-    try:
-        rows = merged(parse_row(dict.fromkeys(FORMAT.since) | dict(row))[1] for row in given)
-    except KeyError as error:
-        raise InputError(f"these results lack the column {error}; give the frame that sweep returns") from None
-    except InputError:
-        raise
-    except (TypeError, ValueError):
-        raise InputError(f"a {type(results).__name__} is no results table; give the frame that sweep returns") from None
+    rows = _rows(results)
     for notice in outdated_notices(rows):
         warnings.warn(notice, stacklevel=3)
     if any(row["steps_run"] is None for row in rows):
@@ -234,10 +224,30 @@ def _panels(results: Any, sampler: str | None, score: scores.Score = scores.ACCU
     raise InputError(f"these results have no {sampler} cell with a cost and the score {score.name!r}")
 
 
+def _rows(results: Any) -> list[Row]:
+    given = api.read_results(results) if isinstance(results, str | os.PathLike) else results
+    if isinstance(given, Mapping):
+        given = [given]
+    elif hasattr(given, "to_dicts"):
+        given = given.to_dicts()
+    try:
+        return merged(parse_row(dict.fromkeys(FORMAT.since) | dict(row))[1] for row in given)
+    except KeyError as error:
+        raise InputError(f"these results lack the column {error}; give the frame that sweep returns") from None
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(f"a {type(results).__name__} is no results table; give the frame that sweep returns") from None
+
+
 def _cost(name: str, more: Iterable[str] = ()) -> str:
     name = match_name("cost", name, [*COSTS, *more, *_OTHER_NAMES])
     return _OTHER_NAMES.get(name, name)
 
 
 def _costs(name: str | None, more: Mapping[str, str] = COSTS) -> dict[str, str] | None:
-    return None if name is None else {(cost := _cost(name, more)): {**COSTS, **more}[cost]}
+    """That one cost with its label, or None for the figure's own choice."""
+    if name is None:
+        return None
+    cost = _cost(name, more)
+    return {cost: {**COSTS, **more}[cost]}

@@ -8,18 +8,19 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unmasklab.bench.scores import NATS, Score
+from unmasklab.bench.scores import Score
 from unmasklab.bench.table import Row
-from unmasklab.figures.curves import COLLAPSED_KEY, SHARE_LIMITS, draw_points
+from unmasklab.figures.curves import COLLAPSED_KEY, draw_points
 from unmasklab.figures.panels import Panel, costs_of, passes
 from unmasklab.figures.style import (
+    SHARE_LIMITS,
     add_legend,
     cost_figure,
     key,
     log_cost_axis,
     look,
-    nats_axis,
     panel_figure,
+    score_axis,
     series_keys,
 )
 
@@ -36,16 +37,11 @@ def frontier(panels: Sequence[Panel], score: Score, costs: Mapping[str, str] | N
             x, y = [passes(row, cost) for row in rows], [score.value(row) or 0.0 for row in rows]
             ax.plot(x, y, color=look(series)["color"], linewidth=0.8)
             draw_points(ax, rows, x, y)
-            contenders += [
-                point for row, point in zip(rows, zip(x, y, strict=True), strict=True) if not row["collapsed"]
-            ]
+            contenders += [(x[n], y[n]) for n, row in enumerate(rows) if not row["collapsed"]]
         _draw_staircase(ax, contenders, score.sign)
         log_cost_axis(ax)
     for ax in figure.axes:
-        if score is NATS:
-            nats_axis(ax)
-        else:
-            ax.set_ylim(SHARE_LIMITS)
+        score_axis(ax, score)
     keys = [key("frontier", linestyle="-", **FRONTIER_STYLE), key(**COLLAPSED_KEY)]
     add_legend(figure, [*series_keys(panels, "categorical", score), *keys])
     return figure

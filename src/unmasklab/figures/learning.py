@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from unmasklab.bench.table import Row
-from unmasklab.figures.curves import SHARE_LIMITS
-from unmasklab.figures.style import blank_figure
+from unmasklab.figures.style import SHARE_LIMITS, blank_figure
 
 RATES = {"rule1": "o", "rule2": "s", "both": "^", "format": "v"}
 LOGGED = ["epoch", "loss", "validation_loss", *RATES, "accuracy", "distinct"]

@@ -41,28 +41,25 @@ def standings(
     """Every series that can keep to the budget, best first. In accuracy, a collapsed cell counts as 0."""
     chosen: dict[str, tuple[Row, Estimate]] = {}
     merits: dict[str, Estimate] = {}
+    collapse_counts = score is ACCURACY and sampler == "categorical"
     for series in panel.series():
         rows = [row for row in panel.select(series=series, sampler=sampler) if passes(row, cost) <= budget]
         if rows := sorted(filter(score.estimate, rows), key=lambda row: passes(row, cost)):
-            sound = [row for row in rows if not (score is ACCURACY and sampler == "categorical" and row["collapsed"])]
+            sound = [row for row in rows if not (collapse_counts and row["collapsed"])]
             row = panel.best(sound or rows, score)
             estimate = score.estimate(row)
             assert estimate
-            chosen[series], merits[series] = (row, estimate), estimate if sound else (0, 0, 0)
+            chosen[series] = row, estimate
+            merits[series] = estimate if sound else (0, 0, 0)
 
     first = max(merits.values(), key=lambda merit: score.sign * merit[0], default=(0, 0, 0))
-    found = [
-        Standing(
-            series,
-            row,
-            estimate,
-            1 + sum(score.sign * (merit[0] - merits[series][0]) > 1e-6 for merit in merits.values()),
-            [name for name, merit in merits.items() if name != series and not differ(merit, merits[series])],
-            not differ(merits[series], first),
-            _tie_warning(series, chosen) if score is leading_score(row) else None,
-        )
-        for series, (row, estimate) in chosen.items()
-    ]
+    found = []
+    for series, (row, estimate) in chosen.items():
+        own = merits[series]
+        rank = 1 + sum(score.sign * (merit[0] - own[0]) > 1e-6 for merit in merits.values())
+        level_with = [name for name, merit in merits.items() if name != series and not differ(merit, own)]
+        warning = _tie_warning(series, chosen) if score is leading_score(row) else None
+        found.append(Standing(series, row, estimate, rank, level_with, leads=not differ(own, first), warning=warning))
     return sorted(found, key=lambda standing: (standing.rank, passes(standing.row, cost)))
 
 

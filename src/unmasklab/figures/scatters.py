@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from unmasklab.figures.curves import COLLAPSED_KEY, SHARE_LIMITS, draw_points
+from unmasklab.figures.curves import COLLAPSED_KEY, draw_points
 from unmasklab.figures.panels import Panel
-from unmasklab.figures.style import add_legend, key, panel_figure, series_keys
+from unmasklab.figures.style import SHARE_LIMITS, add_legend, key, panel_figure, series_keys
 from unmasklab.metrics.diversity import headline_measure
 
 EXACT_COLOUR = "#999999"

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from unmasklab.bench.scores import ACCURACY, Score
+from unmasklab.bench.scores import ACCURACY, NATS, Score
 from unmasklab.figures.panels import Panel
 
 STYLE: dict[Any, Any] = {
@@ -37,6 +37,7 @@ STYLE: dict[Any, Any] = {
     # A $ in a user's pattern is text.
     "text.parse_math": False,
 }
+SHARE_LIMITS = (-0.04, 1.04)
 LINE_STYLES = {"categorical": "-", "greedy": "--"}
 WIDTH, PANEL_HEIGHT, COLUMNS = 9.0, 2.5, 3
 
@@ -143,6 +144,13 @@ def log_cost_axis(ax: Axes, axis: str = "x") -> None:
     scale.set_major_locator(LogLocator(base=4 if high > 200 else 2, numticks=12))
     scale.set_minor_locator(NullLocator())
     scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def score_axis(ax: Axes, score: Score) -> None:
+    if score is NATS:
+        nats_axis(ax)
+    else:
+        ax.set_ylim(SHARE_LIMITS)
 
 
 def nats_axis(ax: Axes) -> None:

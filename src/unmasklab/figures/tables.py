@@ -59,9 +59,15 @@ def _entry(standing: Standing, is_tuned: bool) -> str:
     """Where a series ran in several settings, it names the one that it shows."""
     (value, low, high), row = standing.estimate, standing.row
     number = r"\infty" if isinf(value) else f"{value:.3f}"
-    marks = r"\dagger" * bool(standing.warning) + r"\ddagger" * standing.is_collapsed
-    text = (rf"\mathbf{{{number}}}" if standing.leads else number) + (f"^{{{marks}}}" if marks else "")
-    noise = "" if isinf(value) else rf" \pm {(high - low) / 2:.3f}"
-    costs = "" if row["nfe"] is None else f" ({row['nfe']:.1f} / {row['rounds']:.1f})"
-    setting = ",".join(f"{key}={value}" for key, value in row["tuned"].items()) or "default"
-    return f"${text}{noise}${costs}" + f" {escaped(setting)}" * is_tuned
+    text = rf"\mathbf{{{number}}}" if standing.leads else number
+    marks = (r"\dagger" if standing.warning else "") + (r"\ddagger" if standing.is_collapsed else "")
+    if marks:
+        text += f"^{{{marks}}}"
+    if not isinf(value):
+        text += rf" \pm {(high - low) / 2:.3f}"
+    words = [f"${text}$"]
+    if row["nfe"] is not None:
+        words.append(f"({row['nfe']:.1f} / {row['rounds']:.1f})")
+    if is_tuned:
+        words.append(escaped(",".join(f"{key}={value}" for key, value in row["tuned"].items()) or "default"))
+    return " ".join(words)

@@ -8,7 +8,8 @@ from unmasklab.core.arrays import Floats, Ints
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_NETWORK_LENGTH
-from unmasklab.core.protocols import ArrayPrediction, Denoiser
+from unmasklab.core.predictions import ArrayPrediction
+from unmasklab.core.protocols import Denoiser
 from unmasklab.networks.devices import thread_count
 from unmasklab.networks.holdout import Holdout, Lessons
 from unmasklab.networks.transformer import Transformer
@@ -54,7 +55,9 @@ class NetworkDenoiser(Denoiser):
         if np.isnan(table).any():
             raise InputError("the network gives NaN; its training diverged, so lower the learning rate and train again")
         # A finite logit never means 0, which would make the learning error infinite.
-        table = np.maximum(table, np.finfo(float).tiny * ~np.isin(np.arange(self.vocab_size), self._never))[copies]
+        floor = np.full(self.vocab_size, np.finfo(float).tiny)
+        floor[self._never] = 0
+        table = np.maximum(table, floor)[copies]
         table[canvas != MASK] = canvas[canvas != MASK][:, None] == np.arange(self.vocab_size)
         return ArrayPrediction(table, MASK)
 

@@ -17,7 +17,9 @@ def choose_device(name: str) -> torch.device:
     name = name.strip().lower()
     if name != "auto" and name not in present:
         raise InputError(f"the device {name!r} is not available here; use one of auto, {', '.join(present)}")
-    return accelerator or torch.device("cpu") if name == "auto" else torch.device(name)
+    if name == "auto":
+        return accelerator or torch.device("cpu")
+    return torch.device(name)
 
 
 @contextmanager

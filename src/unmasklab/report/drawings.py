@@ -17,7 +17,7 @@ PANELS_PER_FIGURE, LADDERS_PER_FIGURE = 12, 6
 
 
 @dataclass(frozen=True)
-class Kind:
+class FigureKind:
     name: str
     title: str
     caption: str
@@ -36,16 +36,16 @@ class Kind:
 @dataclass(frozen=True)
 class Drawing:
     name: str
-    kind: Kind
+    kind: FigureKind
     #: Panels, or their ladders.
     panels: Sequence[Any]
 
 
 def _for_each_sampler(
     name: str, title: str, caption: str, draw: Callable[..., Figure], series: Sequence[str] = ()
-) -> list[Kind]:
+) -> list[FigureKind]:
     return [
-        Kind(
+        FigureKind(
             f"{name}_{sampler}",
             f"{title}, {sampler}",
             caption,
@@ -74,7 +74,7 @@ KINDS = (
         "none is left out.",
         curves.accuracy_against,
     ),
-    Kind(
+    FigureKind(
         "frontier_accuracy",
         "The frontier in accuracy",
         "The grey staircase is the best cell, not collapsed, within each number of passes. A cell without a valid "
@@ -83,7 +83,7 @@ KINDS = (
         (_TELLING,),
         with_flaws=True,
     ),
-    Kind(
+    FigureKind(
         "frontier_nats",
         "The frontier in nats",
         "Sampling error, plus any learning error: a bound on the KL from the target to the output. The "
@@ -94,7 +94,7 @@ KINDS = (
         shows=NATS,
         with_flaws=True,
     ),
-    Kind(
+    FigureKind(
         "likelihood_categorical",
         "The likelihood of the samples",
         "The mean log probability of the valid samples, with its 95% band. A faithful decoder lies on the exact "
@@ -104,7 +104,7 @@ KINDS = (
         (_CATEGORICAL,),
         shows=LOG_PROB,
     ),
-    Kind(
+    FigureKind(
         "likelihood_greedy",
         "The likelihood of greedy outputs",
         "The mean log probability of the valid outputs, with its 95% band. Higher is better. With prompts, a cell "
@@ -113,7 +113,7 @@ KINDS = (
         ({"sampler": "greedy"},),
         shows=LOG_PROB,
     ),
-    Kind(
+    FigureKind(
         "likelihood_greedy_mean",
         "The chance that a greedy output is the very text that was hidden",
         "The mean probability that the target gives the output, with its 95% band. A few easy prompts can decide it.",
@@ -121,7 +121,7 @@ KINDS = (
         ({"sampler": "greedy"},),
         shows=PROB,
     ),
-    Kind(
+    FigureKind(
         "marginal_tv",
         "Valid is not the same as right",
         "How far the valid samples' token frequencies lie from the target's, as a multiple of an exact sampler's "
@@ -129,14 +129,14 @@ KINDS = (
         frontier.marginal_distance,
         (_TELLING,),
     ),
-    Kind(
+    FigureKind(
         "best_decoders",
         "The best decoder at each budget",
         "The most accurate categorical cell that is not collapsed. Blank where there is none.",
         maps.best_decoders,
         (_TELLING,),
     ),
-    Kind(
+    FigureKind(
         "steps_to_90",
         "The cost of 90% accuracy",
         "Categorical sampling. Between two step budgets, the cost is interpolated on a log scale. Collapsed cells do "
@@ -151,14 +151,14 @@ KINDS = (
         "the grey line gives an exact sampler's at that number.",
         scatters.diversity_against_accuracy,
     ),
-    Kind(
+    FigureKind(
         "greedy_vs_categorical",
         "Greedy against categorical",
         "A point for each decoder and budget. Above the diagonal, greedy is the more accurate.",
         scatters.greedy_against_categorical,
         (_TELLING, {"sampler": "greedy"}),
     ),
-    Kind(
+    FigureKind(
         "parity",
         "Parity on L1",
         "Parity is right by design only when the last free slot is revealed alone. A dead end fails every rule.",
@@ -179,14 +179,14 @@ KINDS = (
         study.gaussian_minus_uniform,
         ["gaussian", "uniform"],
     ),
-    Kind(
+    FigureKind(
         "masking_profiles",
         "The Gaussian's masking profiles",
         "A narrow front decodes from left to right; a wide one treats all slots nearly alike.",
         study.masking_profiles,
         ({"family": "gaussian"},),
     ),
-    Kind(
+    FigureKind(
         "oracle_marginals",
         "The oracle's marginals by position",
         "The exact probability of each token at each slot of a blank canvas.",
@@ -195,7 +195,7 @@ KINDS = (
 )
 
 
-DECAY = Kind(
+DECAY = FigureKind(
     "decay",
     "Decay with noise",
     "Categorical sampling on an oracle that is made worse, with the exact one at 0. A line follows one "
@@ -218,7 +218,7 @@ def plan_drawings(panels: Sequence[Panel]) -> list[Drawing]:
     return drawings
 
 
-def _pages(kind: Kind, parts: Sequence[Any], most: int) -> list[Drawing]:
+def _pages(kind: FigureKind, parts: Sequence[Any], most: int) -> list[Drawing]:
     return [
         Drawing(f"{kind.name}_{page + 1}" if page else kind.name, kind, parts[first : first + most])
         for page, first in enumerate(range(0, len(parts), most))

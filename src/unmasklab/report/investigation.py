@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from unmasklab.core.arrays import Floats
-from unmasklab.figures.pictures import figure_files
+from unmasklab.figures.pictures import figure_file
 from unmasklab.figures.style import add_legend, blank_figure, log_cost_axis, nats_axis
 from unmasklab.metrics.divergence import TIMES
 from unmasklab.report.templating import TEMPLATES
@@ -30,10 +30,7 @@ def write_investigation(findings: Findings, folder: Path) -> Path:
         drawings["errors"] = _errors
     if findings.attention:
         drawings["attention"] = _attention
-    pictures = {
-        name: b64encode(figure_files(partial(draw, findings), ["png"])["png"]).decode()
-        for name, draw in drawings.items()
-    }
+    pictures = {name: b64encode(figure_file(partial(draw, findings))).decode() for name, draw in drawings.items()}
     vocabulary = findings.cell.oracle().grammar.vocabulary
     page = TEMPLATES.get_template("investigation.html").render(
         found=findings, pictures=pictures, vocabulary=vocabulary, shown_tokens=_shown_tokens, most_maps=MOST_MAPS

@@ -36,8 +36,6 @@ def _tables(panel: Panel) -> Iterator[RankingTable]:
         kinds[0] = (ACCURACY, "greedy")
     for score, sampler in kinds[1:] if panel.all_valid else kinds:
         for cost, label in costs_of([panel]).items():
-            budgets = pass_budgets([panel], cost)
-            if by_budget := {
-                most: found for most in budgets if (found := standings(panel, score, most, cost, sampler))
-            }:
+            ranked = {most: standings(panel, score, most, cost, sampler) for most in pass_budgets([panel], cost)}
+            if by_budget := {most: found for most, found in ranked.items() if found}:
                 yield RankingTable(score, sampler, label, by_budget)

@@ -46,19 +46,15 @@ def _section(split: Split) -> Markup:
 def _costliest_texts(split: Split) -> Iterator[dict[str, Any]]:
     by_text = zip(split.texts, zip(*split.costs.values(), strict=True), strict=True)
     room = TOKENS_SHOWN
-    for text, costs in sorted(by_text, key=lambda pair: -sum(map(_sampling_cost, pair[1]))):
+    for text, costs in sorted(by_text, key=lambda pair: -sum(cost.sampling_cost for cost in pair[1])):
         lines = [
-            {"label": label(cost.decoder, cost.steps), "cost": _sampling_cost(cost), "tokens": _tokens(text, cost)}
+            {"label": label(cost.decoder, cost.steps), "cost": cost.sampling_cost, "tokens": _tokens(text, cost)}
             for cost in costs
         ]
         yield {"number": text.text + 1, "before": text.shown[0], "after": text.shown[-1], "lines": lines}
         room -= sum(len(cost.step) for cost in costs)
         if room <= 0:
             return
-
-
-def _sampling_cost(cost: Cost) -> float:
-    return sum(cost.parallel) - sum(cost.serial)
 
 
 def _tokens(text: Text, cost: Cost) -> list[dict[str, Any]]:

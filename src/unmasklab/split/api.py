@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, MutableMapping, Sequen
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import product
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -28,22 +29,13 @@ from unmasklab.runtime.progress import progress_bar
 from unmasklab.split.memo import Memo
 from unmasklab.split.results import SUMMARY, SUMMARY_FILE, Split
 from unmasklab.split.spans import Span, span_of_canvas, span_of_text
-from unmasklab.split.store import (
-    Conditions,
-    Cost,
-    Entry,
-    Text,
-    key_of,
-    open_store,
-    records_of,
-    resume,
-)
+from unmasklab.split.store import Cost, Entry, SplitConditions, Text, key_of, open_store, records_of, resume
 
 if TYPE_CHECKING:
     from unmasklab.pretrained.model import PretrainedModel
 
 
-class Sizes(Settings):
+class SplitSizes(Settings):
     limit: int | None = Field(ge=1)
     batch_size: int = Field(ge=1)
 
@@ -114,8 +106,8 @@ def split_texts(
         Its `summary()`, `differences()` and `per_text()` are polars frames.
     """
     check_denoiser(model)
-    Sizes(limit=limit, batch_size=batch_size)
-    conditions = Conditions(model=type(model).__name__, span=span, context=context, seed=seed, refill=refill)
+    SplitSizes(limit=limit, batch_size=batch_size)
+    conditions = SplitConditions(model=type(model).__name__, span=span, context=context, seed=seed, refill=refill)
     spans, skipped = _place_spans(model, [texts] if isinstance(texts, str) else texts, conditions, limit)
     contenders = contenders_of(decoders, steps, max(each.last - each.first for each in spans))
     if sum(each.last - each.first for each in spans) * len(contenders) > MAX_SPLIT_TOKENS:
@@ -125,9 +117,8 @@ def split_texts(
         conditions = conditions.model_copy(update={"model": model.name, "weights": weights})
     elif out_dir is not None:
         raise InputError("only a pretrained model can be recognised again by its weights; leave out_dir out")
-    entries = _run(
-        model, spans, skipped, contenders, conditions, batch_size, None if out_dir is None else Path(out_dir)
-    )
+    folder = None if out_dir is None else Path(out_dir)
+    entries = _run(model, spans, skipped, contenders, conditions, batch_size, folder)
     return Split.of(conditions, entries, len(skipped))
 
 
@@ -135,7 +126,7 @@ def contenders_of(
     decoders: str | Decoder | Sequence[str | Decoder], steps: int | Sequence[int] | None, span: int
 ) -> list[Contender]:
     """Each decoder at each budget, once."""
-    budgets = [-(-span // 4)] if steps is None else np.atleast_1d(steps).tolist()
+    budgets = [ceil(span / 4)] if steps is None else np.atleast_1d(steps).tolist()
     found, names = dict[Hashable, Contender](), Names()
     for given, budget in product([decoders] if isinstance(decoders, str | Decoder) else decoders, budgets):
         contender = _contender(given, budget, names)
@@ -161,7 +152,7 @@ def measure_span(
     model: Denoiser,
     span: Span,
     contenders: Iterable[Contender],
-    conditions: Conditions,
+    conditions: SplitConditions,
     batch_size: int = 8,
     seen: MutableMapping[bytes, bytes] | None = None,
 ) -> Iterator[Cost]:
@@ -199,7 +190,7 @@ def _is_pretrained(model: Denoiser) -> TypeGuard["PretrainedModel"]:
 
 
 def _place_spans(
-    model: Denoiser, texts: Iterable[Any], conditions: Conditions, limit: int | None
+    model: Denoiser, texts: Iterable[Any], conditions: SplitConditions, limit: int | None
 ) -> tuple[list[Span], list[int]]:
     """The spans, and the numbers of the texts that were too short."""
     spans, skipped, size, seed = [], [], conditions.span, conditions.seed
@@ -230,7 +221,7 @@ def _run(
     spans: list[Span],
     skipped: list[int],
     contenders: list[Contender],
-    conditions: Conditions,
+    conditions: SplitConditions,
     batch_size: int,
     folder: Path | None,
 ) -> list[Entry]:

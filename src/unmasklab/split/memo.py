@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.core.protocols import Denoiser, Prediction, Sampler
+from unmasklab.core.predictions import Prediction
+from unmasklab.core.protocols import Denoiser
+from unmasklab.core.sampling import Sampler
 
 #: What is kept of each masked slot. A whole row of a large vocabulary would take thousands of times the memory.
 SUMMARY = np.dtype([("entropy", float), ("top", float, 2), ("likeliest", np.int64), ("log_prob", float)])
 GREEDY = Sampler(name="greedy")
-Summaries = np.ndarray[tuple[int, ...], np.dtype[np.void]]
+SlotSummaries = np.ndarray[tuple[int, ...], np.dtype[np.void]]
 
 
 class Memo(Denoiser):
@@ -31,7 +33,7 @@ class Memo(Denoiser):
         summaries[canvas == self.mask_id] = np.frombuffer(b"".join(self.seen[key] for key in keys), SUMMARY)
         return _Recalled(self, canvas.copy(), t, summaries)
 
-    def _summarise(self, canvas: Ints, t: Floats) -> Summaries:
+    def _summarise(self, canvas: Ints, t: Floats) -> SlotSummaries:
         prediction, masked = self.denoiser(canvas, t), canvas == self.mask_id
         summaries = np.zeros(canvas.shape, SUMMARY)
         summaries["entropy"], summaries["top"] = prediction.entropy(), prediction.top_probabilities(2)
@@ -43,7 +45,7 @@ class Memo(Denoiser):
 class _Recalled(Prediction):
     """Answers from the summaries where they suffice, and else makes the pass again."""
 
-    def __init__(self, memo: Memo, canvas: Ints, t: Floats, summaries: Summaries) -> None:
+    def __init__(self, memo: Memo, canvas: Ints, t: Floats, summaries: SlotSummaries) -> None:
         self.memo, self.canvas, self.t, self.summaries = memo, canvas, t, summaries
 
     @cached_property

@@ -11,7 +11,7 @@ import polars as pl
 
 from unmasklab.core.errors import InputError
 from unmasklab.runtime.csv_format import CsvFormat, Row
-from unmasklab.split.store import SPLIT_FILE, Conditions, Cost, Entry, Text, open_store
+from unmasklab.split.store import SPLIT_FILE, Cost, Entry, SplitConditions, Text, open_store
 
 NATS = ("parallel_nll", "serial_nll", "sampling_cost")
 REFILL = ("right_tokens", "right_spans")
@@ -38,7 +38,7 @@ SUMMARY = CsvFormat(
 class Split:
     """What `split_texts` measured. Costs are in nats a span, and each `_se` is a standard error over spans."""
 
-    conditions: Conditions
+    conditions: SplitConditions
     texts: list[Text]
     #: For each decoder and step budget, its cost on each of `texts`.
     costs: dict[tuple[str, int | None], list[Cost]]
@@ -46,7 +46,7 @@ class Split:
     skipped: int = 0
 
     @classmethod
-    def of(cls, conditions: Conditions, entries: Iterable[Entry], skipped: int = 0) -> Self:
+    def of(cls, conditions: SplitConditions, entries: Iterable[Entry], skipped: int = 0) -> Self:
         texts, by_decoder = [], dict[tuple[str, int | None], dict[int, Cost]]()
         for entry in entries:
             if isinstance(entry, Text):
@@ -62,7 +62,11 @@ class Split:
         """The results that are stored in `folder`."""
         entries = open_store(folder).done
         conditions = entries.get("conditions")
-        if isinstance(conditions, Conditions) and (split := cls.of(conditions, entries.values())).costs and split.texts:
+        if (
+            isinstance(conditions, SplitConditions)
+            and (split := cls.of(conditions, entries.values())).costs
+            and split.texts
+        ):
             return split
         raise InputError(f"{folder / SPLIT_FILE} holds no span that every decoder has finished; run `split` again")
 
@@ -114,9 +118,9 @@ def with_error(row: Row, score: str, sign: str = "") -> str:
 
 
 def _scores(cost: Cost) -> dict[str, float | None]:
-    parallel, serial = sum(cost.parallel), sum(cost.serial)
+    nats = sum(cost.parallel), sum(cost.serial), cost.sampling_cost
     refill = (float(np.mean(cost.right)), float(all(cost.right))) if cost.right else (None, None)
-    return dict(zip(SCORES, (parallel, serial, parallel - serial, *refill), strict=True))
+    return dict(zip(SCORES, (*nats, *refill), strict=True))
 
 
 def _table(costs: list[Cost]) -> np.ndarray:

@@ -113,7 +113,9 @@ def span_of_text(
     first = _place(lead, len(ids) - span, number, seed)
     before, after = ids[:first], ids[first + span :]
     reach = room if context is None else context
-    right = min(len(after), reach, room - max(lead, min(len(before), reach, room // 2)))
+    # Each side has a claim to half of the room, and takes what the other leaves.
+    claimed_before = max(lead, min(len(before), reach, room // 2))
+    right = min(len(after), reach, room - claimed_before)
     left = min(len(before), max(reach, lead), room - right)
     before, hidden, after = before[len(before) - left :], ids[first : first + span], after[:right]
     shown = [before[-SHOWN:], *([token] for token in hidden), after[:SHOWN]]

@@ -14,7 +14,7 @@ SPLIT_FILE = "split.jsonl"
 VERSION = 1
 
 
-class Conditions(Settings):
+class SplitConditions(Settings):
     """What all results of one folder share."""
 
     key_kind: ClassVar[str] = "option"
@@ -52,6 +52,10 @@ class Cost(Settings):
     #: Whether a greedy refill wrote the token, where that was asked for.
     right: list[bool] | None
 
+    @property
+    def sampling_cost(self) -> float:
+        return sum(self.parallel) - sum(self.serial)
+
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         if not len(self.step) == len(self.parallel) == len(self.serial) == len(self.right or self.step):
@@ -59,8 +63,8 @@ class Cost(Settings):
         return self
 
 
-Entry = Conditions | Text | Cost
-KINDS: dict[str, type[Entry]] = {"conditions": Conditions, "text": Text, "cost": Cost}
+Entry = SplitConditions | Text | Cost
+KINDS: dict[str, type[Entry]] = {"conditions": SplitConditions, "text": Text, "cost": Cost}
 
 
 def key_of(entry: Entry) -> Hashable:
@@ -74,9 +78,8 @@ def open_store(folder: Path) -> Store[Hashable, Entry]:
 
 
 def records_of(entries: Iterable[Entry]) -> list[Record]:
-    return [
-        {"kind": type(entry).__name__.lower(), **entry.model_dump(), "format_version": VERSION} for entry in entries
-    ]
+    names = {kind: name for name, kind in KINDS.items()}
+    return [{"kind": names[type(entry)], **entry.model_dump(), "format_version": VERSION} for entry in entries]
 
 
 def _parse(record: Record) -> tuple[Hashable, Entry]:
@@ -88,7 +91,7 @@ def _parse(record: Record) -> tuple[Hashable, Entry]:
 
 def resume(
     store: Store[Hashable, Entry],
-    conditions: Conditions,
+    conditions: SplitConditions,
     texts: Iterable[Text],
     skipped: Iterable[int],
     sources: dict[tuple[str, int | None], str | None],

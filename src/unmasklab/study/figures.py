@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,10 +12,27 @@ from matplotlib.figure import Figure
 
 from unmasklab.bench.table import Row
 from unmasklab.decoders.schedules import Gaussian
-from unmasklab.figures.curves import COLLAPSED_KEY, SHARE_LIMITS, draw_curve
+from unmasklab.figures.curves import COLLAPSED_KEY, draw_curve
 from unmasklab.figures.maps import heat_map
 from unmasklab.figures.panels import SAMPLERS, Panel, step_cost
-from unmasklab.figures.style import LINE_STYLES, add_legend, blank_figure, key, log_cost_axis, panel_figure, series_keys
+from unmasklab.figures.style import (
+    LINE_STYLES,
+    SHARE_LIMITS,
+    add_legend,
+    blank_figure,
+    key,
+    log_cost_axis,
+    panel_figure,
+    series_keys,
+)
+
+_COLLAPSED_DOT: dict[str, Any] = {
+    "marker": "o",
+    "markersize": 2.8,
+    "color": "white",
+    "markeredgecolor": "black",
+    "markeredgewidth": 0.5,
+}
 
 
 def _sigma_maps(
@@ -33,14 +51,7 @@ def _sigma_maps(
             place = sigmas.index(sigma), budgets.index(steps)
             values[place] = value(panel, row)
             if row["collapsed"]:
-                ax.plot(
-                    *place[::-1],
-                    marker="o",
-                    markersize=2.8,
-                    color="white",
-                    markeredgecolor="black",
-                    markeredgewidth=0.5,
-                )
+                ax.plot(*place[::-1], **_COLLAPSED_DOT)
         ax.set_xticks(range(len(budgets)), list(map(str, budgets)), rotation=90 if len(budgets) > 7 else 0)
         ax.set_yticks(range(len(sigmas)), [f"{sigma:g}" for sigma in sigmas])
         tables.append((ax, values))
@@ -87,7 +98,7 @@ def masking_profiles(panels: Sequence[Panel]) -> Figure:
     rows = ceil(len(sigmas) / columns)
     figure, colours = blank_figure(rows, 1.9), colormaps["viridis"]
     for number, sigma in enumerate(sigmas):
-        ax = figure.add_subplot(rows, columns, number + 1, title=f"σ = {sigma:g}", ylim=(-0.04, 1.04))
+        ax = figure.add_subplot(rows, columns, number + 1, title=f"σ = {sigma:g}", ylim=SHARE_LIMITS)
         schedule = Gaussian(sigma=sigma, steps=1)
         for t in np.linspace(0, 1, 9):
             ax.plot(schedule.masked_probability(t, np.arange(slots), slots), color=colours(t))

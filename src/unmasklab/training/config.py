@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -21,6 +22,7 @@ from unmasklab.targets.loading import load_grammar
 if TYPE_CHECKING:
     from unmasklab.networks.checkpoint import Checkpoint
 
+FORMAT_VERSION = 1
 PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
 LAST_CHECKPOINT = "last.safetensors"
 #: What may change when a run goes on.
@@ -121,7 +123,7 @@ class Paths(Section):
 
 class Config(Section):
     #: That of a snapshot. Configs that users write need none.
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     seed: int = Field(default=0, ge=0, lt=2**63)
     device: str = "auto"
     notes: Any = None
@@ -204,8 +206,13 @@ class Config(Section):
                 f"there is no checkpoint {path}; run `unmasklab train` on this config, or {how_to_name.format('FILE')}"
             )
         checkpoint = read_checkpoint(path)
-        before, now = (stored_config(checkpoint) or self.with_training_of(checkpoint))._recipe(), self._recipe()
-        done, wanted = checkpoint.header.epoch, self.training.epochs
+        self._check_trains(checkpoint, how_to_name)
+        return checkpoint
+
+    def _check_trains(self, checkpoint: "Checkpoint", how_to_name: str) -> None:
+        trained_with = stored_config(checkpoint) or self.with_training_of(checkpoint)
+        before, now = trained_with._recipe(), self._recipe()
+        path, done, wanted = checkpoint.path, checkpoint.header.epoch, self.training.epochs
         # A run that is cut short, or still going, is this config's own.
         if done and before["training.epochs"] != wanted:
             before["training.epochs"] = done
@@ -218,8 +225,7 @@ class Config(Section):
                 f"or, to measure that checkpoint as it is, {how_to_name.format(path)}"
             )
         if done and done < before["training.epochs"]:
-            warnings.warn(f"{path} has had {done} of its {before['training.epochs']} epochs", stacklevel=2)
-        return checkpoint
+            warnings.warn(f"{path} has had {done} of its {before['training.epochs']} epochs", stacklevel=3)
 
     def with_training_of(self, checkpoint: "Checkpoint") -> "Config":
         """It evaluates and decodes as this config does, but tells of the checkpoint's network and training."""
@@ -309,21 +315,30 @@ def is_study_config(path: Path) -> bool:
     return isinstance(content, dict) and any(key.lower() in ("data", "model") for key in content)
 
 
-def load_config(path: Path) -> Config:
-    """Checked whole, its grammar and decoder included."""
-    content = read_yaml(path)
+def config_of(content: Any, path: Path) -> Config:
+    """From the content of a config or a snapshot. It loads nothing that the file names."""
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold a config, with sections such as data and model")
-    check_version(path, content.get("format_version", 1), 1)
-    try:
-        config = Config(**content)
-        if (
-            own := load_grammar(config.data.grammar).prompts
-        ) and "eval_dataset" not in config.evaluation.model_fields_set:
-            config = config.model_copy(
-                update={"evaluation": config.evaluation.model_copy(update={"eval_dataset": [own]})}
-            )
+    check_version(path, content.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    with _naming(path):
+        return Config(**content)
+
+
+def load_config(path: Path) -> Config:
+    """Checked whole, its grammar and decoder included."""
+    config = config_of(read_yaml(path), path)
+    with _naming(path):
+        task_prompts = load_grammar(config.data.grammar).prompts
+        if task_prompts and "eval_dataset" not in config.evaluation.model_fields_set:
+            evaluation = config.evaluation.model_copy(update={"eval_dataset": [task_prompts]})
+            config = config.model_copy(update={"evaluation": evaluation})
         config.cell().checked()
+    return config
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return config

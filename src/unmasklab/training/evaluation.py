@@ -1,7 +1,6 @@
 """A denoiser's rates on a prompt set."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from unmasklab.runtime.progress import progress_bar
 from unmasklab.training.config import PROMPT_SETS, Config
 from unmasklab.training.data import Strings
 from unmasklab.training.prompts import canvas_length, make_prompts
-from unmasklab.training.subject import Subject, subject_of
+from unmasklab.training.subject import Subject
 
 
 class Exam:
@@ -26,18 +25,15 @@ class Exam:
 
     def __init__(self, config: Config, name: str, length: int, trained_with: Config | None = None) -> None:
         self.name = name
-        self.cell = replace(
-            config.cell(), length=canvas_length(name, length), prompts=config.prompts_of(name)
-        ).checked()
+        self.cell = config.cell().changed(length=canvas_length(name, length), prompts=config.prompts_of(name)).checked()
         self.oracle = self.cell.oracle()
         rng, samples = np.random.default_rng([config.seed, 3]), config.evaluation.n_samples
         if name in PROMPT_SETS:
             strings = Strings(self.oracle, config.data.train_split, (trained_with or config).seed)
             self.prompts = make_prompts(name, self.oracle, strings, samples, rng)
         else:
-            self.prompts = starting_canvases(
-                self.oracle, name, max(count_prompts(self.oracle, name) or 0, samples), config.seed
-            )
+            count = max(count_prompts(self.oracle, name) or 0, samples)
+            self.prompts = starting_canvases(self.oracle, name, count, config.seed)
         if config.evaluation.eval_type == "random":
             self.prompts = rng.choice(self.prompts, samples, replace=samples > len(self.prompts))
         list(stages(self.oracle, self.cell.load_decoder(), self.prompts))
@@ -47,7 +43,7 @@ class Exam:
         verdicts = judge(self.oracle, run.tokens, run.dead_end)
         valid = run.tokens[verdicts.valid]
         exact = exact_draws(self.oracle, len(valid), self.cell.seed) if self.name == "unconditional" else None
-        return {
+        row = {
             "prompts": self.name,
             "length": self.oracle.length,
             "decoder": self.cell.decoder,
@@ -57,16 +53,11 @@ class Exam:
             "both": float((verdicts.rule1 & verdicts.rule2).mean()),
             "distinct": len(np.unique(valid, axis=0)),
             "distinct_exact": None if exact is None else len(np.unique(exact, axis=0)),
-            **(
-                likelihood_scores(self.oracle, run.tokens, self.prompts, self.cell.seed, self.cell.sampler == "greedy")
-                if self.oracle.weighted
-                else {}
-            ),
         }
-
-
-def evaluate(config: Config, outputs: Path, checkpoint: Path | None = None) -> list[Row]:
-    return examine(subject_of(config, outputs, checkpoint))
+        if self.oracle.weighted:
+            is_greedy = self.cell.sampler == "greedy"
+            row |= likelihood_scores(self.oracle, run.tokens, self.prompts, self.cell.seed, is_greedy)
+        return row
 
 
 def examine(subject: Subject) -> list[Row]:

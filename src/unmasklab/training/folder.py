@@ -1,18 +1,17 @@
 """The files that `train` writes, and how each is told from a user's."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import yaml
 
 from unmasklab.bench.table import Row
-from unmasklab.core.errors import InputError, check_version
+from unmasklab.core.errors import InputError
 from unmasklab.figures.learning import LOGGED
 from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
 from unmasklab.runtime.yaml_files import read_yaml
-from unmasklab.training.config import Config
+from unmasklab.training.config import Config, config_of
 
 SNAPSHOT, LOG, PLOT = "config_snapshot.yaml", "loss_log.txt", "plot.png"
 
@@ -29,10 +28,7 @@ def read_snapshot(path: Path) -> Config:
     """Unlike `load_config`, it loads nothing that the file names."""
     content = read_yaml(path)
     try:
-        if not isinstance(content, dict):
-            raise InputError("it holds no config")
-        check_version(path, content.get("format_version", 1), 1)
-        return Config(**content)
+        return config_of(content, path)
     except InputError as error:
         raise InputError(
             f"{path} is not a snapshot that unmasklab can read ({error}), so it is left as it is; move it away"
@@ -60,14 +56,14 @@ def log_text(history: Sequence[Row]) -> str:
 
 
 def log_file(history: Sequence[Row]) -> FileKind:
-    return FileKind("log", partial(_is_our_log, history))
-
-
-def _is_our_log(history: Sequence[Row], path: Path) -> bool:
     """Ours has only our columns, and agrees with `history` as far as both go. A kill may leave it a row behind."""
-    text = read_text(path, most_bytes=None)
-    try:
-        rows = [dict(zip(LOGGED, map(float, line.split("\t")), strict=True)) for line in text.splitlines()[1:]]
-    except ValueError:
-        return False
-    return text == log_text([*history[: len(rows)], *rows[len(history) :]])
+
+    def is_ours(path: Path) -> bool:
+        text = read_text(path, most_bytes=None)
+        try:
+            rows = [dict(zip(LOGGED, map(float, line.split("\t")), strict=True)) for line in text.splitlines()[1:]]
+        except ValueError:
+            return False
+        return text == log_text([*history[: len(rows)], *rows[len(history) :]])
+
+    return FileKind("log", is_ours)

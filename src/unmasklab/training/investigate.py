@@ -79,8 +79,11 @@ def _story(cell: Cell, denoiser: Denoiser, run: Run, blame: Blame, index: int) -
     steps = np.append(run.reveal_step[index], run.taken_back[run.taken_back[:, 0] == index, 3])
     fatal, decoder = blame.fatal_step[index], cell.load_decoder()
     numbers = np.unique(steps[(steps > 0) & ((steps <= fatal) | (fatal < 0))])
-    before, after = (np.array([run.canvas_after(number - back)[index] for number in numbers]) for back in (1, 0))
-    written, before = (before != after) & (after != MASK), np.where(before != after, MASK, before)
+    before = np.array([run.canvas_after(number - 1)[index] for number in numbers])
+    after = np.array([run.canvas_after(number)[index] for number in numbers])
+    written = (before != after) & (after != MASK)
+    # A token that is rewritten is shown with the rows that its slot has when masked.
+    before = np.where(before != after, MASK, before)
     on_a_clock = isinstance(decoder, Schedule) and decoder.block is None
     t = 1 - (numbers - 1) / (decoder.steps or 1) if on_a_clock else (before == MASK).mean(axis=1)
     d, q = cell.oracle().marginals(before), denoiser(before, t).probabilities()

@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from unmasklab.networks.checkpoint import NETWORK
 from unmasklab.networks.transformer import Transformer
 from unmasklab.training.config import Training
-from unmasklab.training.losses import Batch
+from unmasklab.training.losses import TrainingBatch
 
 OPTIMISER = "optimiser."
 # The weight 1/t makes a rare batch's gradient huge.
@@ -19,7 +19,7 @@ class Learner:
         self.network, self.settings = network, settings
         self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: TrainingBatch) -> Tensor:
         """The mean, in nats a string."""
         device = self.network.head.weight.device
         target, canvas = (torch.tensor(array, device=device) for array in (batch.target, batch.canvas))
@@ -27,12 +27,11 @@ class Learner:
         surprise = cross_entropy(self.network(canvas, t).flatten(0, 1), target.flatten(), reduction="none")
         return surprise @ weights.flatten() / len(target)
 
-    def step(self, batch: Batch, number: int) -> float:
+    def step(self, batch: TrainingBatch, number: int) -> float:
         """Step `number`, from 1. The rate rises over the warm-up, and then falls as an inverse square root."""
         warm_up = max(1, self.settings.num_warmup_steps)
-        self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * min(
-            number / warm_up, (warm_up / number) ** 0.5
-        )
+        share = min(number / warm_up, (warm_up / number) ** 0.5)
+        self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * share
         self.optimiser.zero_grad()
         loss = self.loss(batch)
         (loss / batch.target.shape[1]).backward()

@@ -10,7 +10,7 @@ from unmasklab.decoders.schedules import Schedule
 from unmasklab.targets.vocabulary import EOS, MASK
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     target: Ints
     canvas: Ints
     t: Floats
@@ -26,12 +26,12 @@ class Loss:
     eos_weight: float = 1.0
     smallest_t: float = 0.0
 
-    def batch(self, target: Ints, rng: np.random.Generator) -> Batch:
+    def batch(self, target: Ints, rng: np.random.Generator) -> TrainingBatch:
         rows, slots = target.shape
         slot = np.arange(slots)
         weights = np.where(target == EOS, self.eos_weight, 1.0) * (slot > 0)
         if self.name == "cross_entropy":
-            return Batch(target, target, np.zeros(rows), weights)
+            return TrainingBatch(target, target, np.zeros(rows), weights)
         stratified = (np.arange(1, rows + 1)[:, None] - rng.random((rows, 1))) / rows
         if self.name == "eq8":
             t = self.smallest_t + (1 - self.smallest_t) * stratified
@@ -44,4 +44,4 @@ class Loss:
         else:
             change = self.steps * (probability - self.schedule.masked_probability(t - 1 / self.steps, slot, slots))
         rate = np.divide(change, probability, out=np.zeros(target.shape), where=masked)
-        return Batch(target, np.where(masked, MASK, target), t[:, 0], weights * rate)
+        return TrainingBatch(target, np.where(masked, MASK, target), t[:, 0], weights * rate)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import ceil, exp, inf, isfinite, log
+from math import ceil, exp, isfinite, log
 from pathlib import Path
 from statistics import fmean
 
@@ -13,11 +13,12 @@ from unmasklab.bench.table import Row
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.limits import MAX_ACTIVATIONS
 from unmasklab.figures.learning import learning_curves
-from unmasklab.figures.pictures import PICTURE, figure_files
+from unmasklab.figures.pictures import PICTURE, figure_file
 from unmasklab.networks.checkpoint import CHECKPOINT, Checkpoint, Header, read_checkpoint
 from unmasklab.networks.denoiser import NetworkDenoiser
 from unmasklab.networks.devices import choose_device
 from unmasklab.networks.transformer import Transformer
+from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.training.config import LAST_CHECKPOINT, Config, stored_config
@@ -52,6 +53,26 @@ def train(config: Config, outputs: Path, announce: Callable[[Row], object]) -> l
     return trainer.history
 
 
+def _check_step_fits(config: Config, oracle: Oracle) -> None:
+    slots, model = len(oracle.blank), config.model
+    per_slot = model.n_layers * (10 * model.embed_dim + 2 * model.dim_feedforward + model.n_head * slots)
+    activations = config.data.batch_size * slots * (per_slot + 3 * oracle.vocab_size)
+    if activations > MAX_ACTIVATIONS:
+        raise InputError(
+            f"a training step keeps about {activations:,} numbers, which passes the limit of {MAX_ACTIVATIONS:,}; "
+            "lower data.batch_size or data.l"
+        )
+
+
+def _batches_in_language(config: Config, oracle: Oracle) -> int:
+    """As many as hold each training string once, up to a limit."""
+    # A total weight says nothing of how many strings there are.
+    if oracle.weighted:
+        return MOST_STEPS_PER_EPOCH
+    log_batches = oracle.log_count([oracle.blank])[0] + log(config.data.train_split / config.data.batch_size)
+    return ceil(round(exp(min(log_batches, log(MOST_STEPS_PER_EPOCH))), 9))
+
+
 class Trainer:
     """Every random number follows from the seed and the epoch, so a resumed run equals an undisturbed one."""
 
@@ -62,12 +83,8 @@ class Trainer:
         self.folder = outputs / config.paths.experiment_name
         self.oracle, self.device = config.cell().oracle(), choose_device(config.device)
         slots, model, data = len(self.oracle.blank), config.model, config.data
-        per_slot = model.n_layers * (10 * model.embed_dim + 2 * model.dim_feedforward + model.n_head * slots)
-        if (activations := data.batch_size * slots * (per_slot + 3 * self.oracle.vocab_size)) > MAX_ACTIVATIONS:
-            raise InputError(
-                f"a training step keeps about {activations:,} numbers, which passes the limit of {MAX_ACTIVATIONS:,}; "
-                "lower data.batch_size or data.l"
-            )
+        _check_step_fits(config, self.oracle)
+        # Training follows the first prompt set. Making the others refuses those that `eval` could not run.
         self.exam, *_ = (Exam(config, name, data.l) for name in config.evaluation.eval_dataset)
         self.strings = Strings(self.oracle, data.train_split, config.seed)
         self.loss = Loss(
@@ -77,12 +94,7 @@ class Trainer:
             eos_weight=model.eos_weight,
             smallest_t=model.sampling_eps,
         )
-        # A total weight says nothing of how many strings there are.
-        log_strings = inf if self.oracle.weighted else self.oracle.log_count([self.oracle.blank])[0]
-        log_batches = log_strings + log(data.train_split / data.batch_size)
-        self.steps_per_epoch = config.training.steps_per_epoch or ceil(
-            round(exp(min(log_batches, log(MOST_STEPS_PER_EPOCH))), 9)
-        )
+        self.steps_per_epoch = config.training.steps_per_epoch or _batches_in_language(config, self.oracle)
         torch.manual_seed(config.seed)
         self._learn_with(Transformer(model.shape, self.oracle.vocab_size, slots))
         self.history: list[Row] = []
@@ -209,4 +221,4 @@ class Trainer:
     def _write_log(self) -> None:
         log_file([]).write(self.figures / LOG, log_text(self.history).encode())
         draw = partial(learning_curves, self.history, self.strings.holds_out)
-        PICTURE.write(self.figures / PLOT, figure_files(draw, ["png"])["png"])
+        PICTURE.write(self.figures / PLOT, figure_file(draw))

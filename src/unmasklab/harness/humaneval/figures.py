@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from unmasklab.figures.panels import COSTS
 from unmasklab.figures.style import LINE_STYLES, add_legend, blank_figure, key, log_cost_axis, look
-from unmasklab.harness.humaneval.scores import TESTS, cost, label
+from unmasklab.harness.humaneval.scores import TESTS, label
 from unmasklab.runtime.csv_format import Row
 
 MARKERS = "osD^vPX<>p"
@@ -23,11 +23,11 @@ def pass_against_nfe(scores: Sequence[Row]) -> Figure:
     figure = blank_figure(len(TESTS), 2.8)
     axes = figure.subplots(len(TESTS), len(COSTS), sharey=True)
     # From one power of two to another, so that it has ticks.
-    powers = [log2(max(1, cost(row, name))) for row in rows for name in COSTS]
+    powers = [log2(max(1, row[name])) for row in rows for name in COSTS]
     for ax, (tests, name) in zip(axes.flat, product(TESTS, COSTS), strict=True):
         for spec, sampler in dict.fromkeys((row["decoder"], row["sampler"]) for row in rows):
             own = [row for row in rows if (row["decoder"], row["sampler"]) == (spec, sampler)]
-            costs = [cost(row, name) for row in own]
+            costs = [row[name] for row in own]
             ax.vlines(costs, *_ends(own, tests), color=looks[spec]["color"], linewidth=0.8, alpha=0.5)
             ax.plot(costs, [row[tests] for row in own], clip_on=False, **looks[spec], **_sampler_look(sampler))
         ax.set(title=f"{tests} tests", xlabel=COSTS[name])

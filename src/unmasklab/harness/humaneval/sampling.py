@@ -16,7 +16,7 @@ from unmasklab.decoding.stages import stages
 from unmasklab.decoding.state import Setup
 from unmasklab.generation.api import LOWER_SIZES, sampler_of
 from unmasklab.harness.humaneval.benchmarks import BENCHMARKS
-from unmasklab.harness.humaneval.store import Conditions, Manifest, Sample, SampleStore
+from unmasklab.harness.humaneval.store import Manifest, Sample, SampleConditions, SampleStore
 from unmasklab.harness.humaneval.tasks import Task
 from unmasklab.harness.humaneval.variants import Variant
 from unmasklab.pretrained.prompts import Prompt, stack
@@ -34,7 +34,7 @@ POSING, DECODING = 0, 1
 
 def write_samples(
     load: Callable[[], "PretrainedModel"],
-    conditions: Conditions,
+    conditions: SampleConditions,
     variants: Sequence[Variant],
     tasks: Sequence[Task],
     folder: Path,
@@ -66,7 +66,7 @@ def write_samples(
     return total, total - kept
 
 
-def _pose(model: "PretrainedModel", conditions: Conditions, task: Task) -> Prompt:
+def _pose(model: "PretrainedModel", conditions: SampleConditions, task: Task) -> Prompt:
     rng = np.random.default_rng(_seed(conditions, task, POSING))
     try:
         return BENCHMARKS[conditions.benchmark].pose(model.codec, task, conditions.max_new_tokens, rng)
@@ -76,7 +76,7 @@ def _pose(model: "PretrainedModel", conditions: Conditions, task: Task) -> Promp
 
 def _solve(
     model: "PretrainedModel",
-    conditions: Conditions,
+    conditions: SampleConditions,
     variant: Variant,
     decoder: Decoder,
     task: Task,
@@ -94,6 +94,6 @@ def _solve(
     return [Sample(program(task, prompt.read(row)), nfe, rounds) for row, nfe, rounds in rows]
 
 
-def _seed(conditions: Conditions, task: Task, stream: int) -> int:
+def _seed(conditions: SampleConditions, task: Task, stream: int) -> int:
     entropy = [conditions.seed, zlib.crc32(task["task_id"].encode()), stream]
     return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])

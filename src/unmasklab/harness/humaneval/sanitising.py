@@ -1,4 +1,16 @@
-"""A solution without the prose, the demos and the tests that a model writes around it."""
+"""A solution without the prose, the demos and the tests that a model writes around it.
+
+The search starts at the entry point and keeps each statement that makes or changes a name which a kept one uses. For
+the entry point `f` in
+
+    cache = {}
+    unused = 1
+    def f(n): return cache.get(n, n)
+    cache[0] = 1
+    print(f(3))
+
+the `print` is dropped as a demo. `f` needs `cache`, so both statements on `cache` stay, and `unused` goes.
+"""
 
 import ast
 import symtable
@@ -89,14 +101,14 @@ def _needed(statements: list[_Statement], entry_point: str, last_definition: int
         reaching_state = _reached(state, used_by) | modules.intersection(needed)
         for n, statement in reversed(list(enumerate(statements))):
             node = statement.node
+            # It calls the solution, as a demo or a test would.
             tries_it = bool(statement.calls & callers) and not isinstance(node, DEFINITIONS)
             binds = statement.binds & {entry_point} if tries_it and n > last_definition else statement.binds
             makes = any(needed.get(name, 0) > n for name in binds) or _is_kept_import(node, n < last_definition)
-            changes = any(name in needed for name in statement.stores_in) or (
-                not tries_it and statement.calls_on & state
-            )
+            stores_in_needed = any(name in needed for name in statement.stores_in)
+            calls_on_state = not tries_it and statement.calls_on & state
             may_change = statement.uses & reaching_state and _may_change_state(statement, tries_it)
-            if makes or changes or (in_doubt and (may_change or _changes_a_setting(node))):
+            if makes or stores_in_needed or calls_on_state or (in_doubt and (may_change or _changes_a_setting(node))):
                 kept.add(n)
                 needed |= {name: max(n, needed.get(name, 0)) for name in statement.uses}
                 needed |= dict.fromkeys(statement.uses_later, len(statements))

@@ -57,17 +57,24 @@ DIFFERENCES = _format(
 
 
 def read_current_scores(table: Path) -> list[Row]:
-    """The rows of a `scores.csv`, unless they rest on verdicts that are known to be wrong."""
-    rows, run = SCORES.read(table), table.with_name(RUN_FILE)
-    names_the_task = run.is_file() and f'"HumanEval/{MISJUDGED_TASK}"'.encode() in run.read_bytes()
-    for row in rows:
-        affected = row["benchmark"] == "humaneval" or row["tasks"] > MISJUDGED_TASK or names_the_task
-        if affected and row["format_version"] < FIRST_RIGHT_VERSION:
-            raise InputError(
-                f"{table} is outdated: the release that wrote it failed some right solutions; "
-                f"test its samples again with: unmasklab code-eval score {table.parent}"
-            )
-    return rows
+    return [upgrade(row, table) for row in SCORES.read(table)]
+
+
+def upgrade(row: Row, table: Path) -> Row:
+    """A row of `scores.csv` as of today. One that rests on verdicts that are known to be wrong is refused."""
+    if row["format_version"] < FIRST_RIGHT_VERSION and _may_be_misjudged(row, table.with_name(RUN_FILE)):
+        raise InputError(
+            f"{table} is outdated: the release that wrote it failed some right solutions; "
+            f"test its samples again with: unmasklab code-eval score {table.parent}"
+        )
+    # Before rounds were counted, each canvas was one.
+    return row if row["rounds"] is not None else row | {"rounds": row["nfe"]}
+
+
+def _may_be_misjudged(row: Row, run: Path) -> bool:
+    if row["benchmark"] == "humaneval" or row["tasks"] > MISJUDGED_TASK:
+        return True
+    return run.is_file() and f'"HumanEval/{MISJUDGED_TASK}"'.encode() in run.read_bytes()
 
 
 def at_equal_passes(differences: Iterable[Row]) -> list[Row]:
@@ -78,11 +85,6 @@ def at_equal_passes(differences: Iterable[Row]) -> list[Row]:
     ]
 
 
-def cost(row: Row, name: str) -> float:
-    """Before rounds were counted, each canvas was one."""
-    return float(row["nfe"] if row[name] is None else row[name])
-
-
 def label(row: Row, which: str = "") -> str:
     """A row's decoder and budget; its second one's with `which="other_"`."""
     steps = row[which + "steps"]
@@ -90,6 +92,5 @@ def label(row: Row, which: str = "") -> str:
 
 
 def with_interval(row: Row, tests: str, sign: str = "") -> str:
-    return "{:{sign}.3f} [{:{sign}.3f}, {:{sign}.3f}]".format(
-        row[tests], row[tests + "_low"], row[tests + "_high"], sign=sign
-    )
+    value, low, high = (f"{row[tests + end]:{sign}.3f}" for end in ("", "_low", "_high"))
+    return f"{value} [{low}, {high}]"

@@ -38,7 +38,7 @@ KS = (1, 5, 10, 100)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JudgedVariant:
     variant: Variant
     #: The mean `nfe` and `rounds` of a sample.
     costs: dict[str, float]
@@ -74,7 +74,9 @@ def score(
     return scores, differences
 
 
-def _outcomes(store: SampleStore, manifest: Manifest, time_limit: float, workers: int, sandbox: bool) -> list[Outcome]:
+def _outcomes(
+    store: SampleStore, manifest: Manifest, time_limit: float, workers: int, sandbox: bool
+) -> list[JudgedVariant]:
     tasks = load_tasks()
     if unknown := [task_id for task_id in manifest.tasks if task_id not in tasks]:
         raise InputError(f"EvalPlus has no task {unknown[0]}; score with the tasks that the run had")
@@ -93,11 +95,11 @@ def _outcomes(store: SampleStore, manifest: Manifest, time_limit: float, workers
         samples = {task_id: [store.samples[variant, task_id, number] for number in numbers] for task_id in programs}
         costs = {cost: fmean(getattr(sample, cost) for own in samples.values() for sample in own) for cost in COSTS}
         found = [[verdicts[task_id][sample.solution] for sample in own] for task_id, own in samples.items()]
-        outcomes.append(Outcome(variant, costs, found))
+        outcomes.append(JudgedVariant(variant, costs, found))
     return outcomes
 
 
-def _scores(outcome: Outcome) -> Iterator[Row]:
+def _scores(outcome: JudgedVariant) -> Iterator[Row]:
     tasks, samples = len(outcome.verdicts), len(outcome.verdicts[0])
     verdicts = [verdict for task in outcome.verdicts for verdict in task]
     row = asdict(outcome.variant) | outcome.costs | {"tasks": tasks, "samples": samples}
@@ -113,7 +115,7 @@ def _scores(outcome: Outcome) -> Iterator[Row]:
         yield row | {"k": k}
 
 
-def _differences(outcomes: Sequence[Outcome]) -> Iterator[Row]:
+def _differences(outcomes: Sequence[JudgedVariant]) -> Iterator[Row]:
     for other, one in combinations(outcomes, 2):
         if one.variant.sampler == other.variant.sampler:
             row = asdict(one.variant) | one.costs | {f"other_{cost}": mean for cost, mean in other.costs.items()}

@@ -54,7 +54,11 @@ def _may_start(line: str) -> bool:
 
 
 def _longest_program(lines: list[str], start: int) -> tuple[list[ast.stmt], int]:
-    """The statements of the longest stretch from `start` that parses, and its end."""
+    """The statements of the longest stretch from `start` that parses, and its end.
+
+    It tries all the lines, and then cuts back to the last place before the parser's fault where a program could end.
+    Of `x = 1`, `y = (2,` and `That is all.` it keeps the first, since the second ends inside a bracket.
+    """
     ends: list[int] = []
     end = len(lines)
     while end > start:

@@ -23,10 +23,10 @@ FORMAT_VERSION = 2
 SAMPLES_FILE, ASIDE_FILE = "samples.jsonl", "set_aside.jsonl"
 
 #: A variant, a task's id and a sample's number.
-Key = tuple[Variant, str, int]
+SampleKey = tuple[Variant, str, int]
 
 
-class Conditions(Settings):
+class SampleConditions(Settings):
     """What all samples of a folder share."""
 
     benchmark: Annotated[str, one_of("benchmark", *BENCHMARKS)]
@@ -45,13 +45,13 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     format_version: int = FORMAT_VERSION
-    conditions: Conditions
+    conditions: SampleConditions
     #: Fingerprints: of the model, of each variant's file, and of each task's tokens.
     weights: str
     variants: list[tuple[Variant, str | None]] = Field(min_length=1)
     tasks: dict[str, str] = Field(min_length=1)
 
-    def wanted(self) -> Iterator[Key]:
+    def wanted(self) -> Iterator[SampleKey]:
         for task_id in self.tasks:
             for variant, _ in self.variants:
                 yield from ((variant, task_id, number) for number in range(self.conditions.samples_of(variant)))
@@ -65,15 +65,14 @@ class Sample:
     rounds: int
 
 
-class _Line(BaseModel):
+class _StoredSample(BaseModel):
     task_id: str
     decoder: str
     steps: int | None
     sampler: str
     sample: int
     nfe: int
-    #: Version 1 lacks it: each canvas was a round.
-    rounds: int | None = None
+    rounds: int
     solution: str
 
 
@@ -102,9 +101,9 @@ class SampleStore:
         kind.write(self.folder / RUN_FILE, manifest.model_dump_json(indent=1).encode() + b"\n")
         self._manifest = manifest
 
-    def add(self, samples: dict[Key, Sample]) -> None:
+    def add(self, samples: dict[SampleKey, Sample]) -> None:
         self._store.add(
-            _Line(task_id=task_id, sample=number, **asdict(variant), **asdict(sample)).model_dump()
+            _StoredSample(task_id=task_id, sample=number, **asdict(variant), **asdict(sample)).model_dump()
             for (variant, task_id, number), sample in samples.items()
         )
 
@@ -125,13 +124,13 @@ class SampleStore:
             raise InputError(f"{self.folder} has no {RUN_FILE}; give a folder that `code-eval run` wrote, or a new one")
         return self._manifest
 
-    def _abandoned(self, stored: Manifest, asked: Manifest) -> dict[Key, Sample]:
+    def _abandoned(self, stored: Manifest, asked: Manifest) -> dict[SampleKey, Sample]:
         """The samples of users' decoders that did not finish, and that have since been edited or left out."""
         unfinished = {key[0] for key in stored.wanted() if key not in self.samples}
         gone = {variant for variant, file in set(stored.variants) - set(asked.variants) if file}
         return {key: sample for key, sample in self.samples.items() if key[0] in unfinished & gone}
 
-    def _clash(self, key: Key, stored: Manifest, asked: Manifest) -> str | None:
+    def _clash(self, key: SampleKey, stored: Manifest, asked: Manifest) -> str | None:
         for (name, before), (_, now) in zip(stored.conditions, asked.conditions, strict=True):
             # A model has many names, but one fingerprint.
             if before != now and name != "model":
@@ -162,7 +161,12 @@ class SampleStore:
             raise InputError(f"{path} is damaged at {place}; restore it, or choose another folder") from None
 
 
-def _parse(record: Record) -> tuple[Key, Sample]:
-    line = _Line.model_validate(record)
-    sample = Sample(line.solution, line.nfe, line.nfe if line.rounds is None else line.rounds)
+def upgrade(record: Record) -> Record:
+    """A sample of version 1 lacks its rounds, since each canvas was one. Its `run.json` needs no change."""
+    return record if record.get("rounds") is not None else record | {"rounds": record["nfe"]}
+
+
+def _parse(record: Record) -> tuple[SampleKey, Sample]:
+    line = _StoredSample.model_validate(upgrade(record))
+    sample = Sample(line.solution, line.nfe, line.rounds)
     return (Variant(line.decoder, line.steps, line.sampler), line.task_id, line.sample), sample

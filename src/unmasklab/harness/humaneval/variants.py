@@ -1,10 +1,11 @@
 """The decoders that one run compares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from unmasklab.core.protocols import Sampler
+from unmasklab.core.sampling import Sampler
+from unmasklab.core.specs import spell_spec
 from unmasklab.decoders.specs import load_decoder, split_spec, standard_spec
 
 
@@ -34,14 +35,15 @@ def variants_of(
     return list(dict.fromkeys(variants))
 
 
-def _specs(spec: str, sigmas: Sequence[float], gammas: Sequence[float]) -> Iterator[str]:
+def _specs(spec: str, sigmas: Sequence[float], gammas: Sequence[float]) -> list[str]:
     """A spec for each σ or γ, unless it states its own."""
     name, options = split_spec(spec)
-    key, values = {"gaussian": ("sigma", sigmas), "eb": ("gamma", gammas), "bisect": ("gamma", gammas)}.get(
-        name, ("", ())
-    )
+    if name == "gaussian":
+        key, values = "sigma", sigmas
+    elif name in ("eb", "bisect"):
+        key, values = "gamma", gammas
+    else:
+        return [spec]
     if not values or key in map(str.lower, options):
-        yield spec
-        return
-    for value in values:
-        yield f"{name}:" + ",".join(f"{option}={given}" for option, given in {key: value, **options}.items())
+        return [spec]
+    return [spell_spec(name, {key: value, **options}) for value in values]

@@ -24,7 +24,7 @@ FORMAT_VERSION, VERDICTS_FILE = 1, "verdicts.jsonl"
 RULES_VERSION = 2
 
 
-class _Line(BaseModel):
+class _StoredVerdict(BaseModel):
     task_id: str
     #: A fingerprint of the program, the task's tests, the limits and the rules.
     tested: str
@@ -60,7 +60,7 @@ def verdicts_of(jobs: Sequence[Job], folder: Path, workers: int) -> dict[str, di
         for task_id, found in judged:
             verdicts[task_id] |= found
             store.add(
-                _Line(
+                _StoredVerdict(
                     task_id=task_id, tested=keys[task_id][program], format_version=FORMAT_VERSION, **verdict._asdict()
                 ).model_dump()
                 for program, verdict in found.items()
@@ -79,5 +79,5 @@ def _keys(job: Job) -> dict[str, str]:
 def _parse(record: Record) -> tuple[str, Verdict]:
     if "format_version" in record:
         check_version("it", record["format_version"], FORMAT_VERSION)
-    line = _Line.model_validate(record)
+    line = _StoredVerdict.model_validate(record)
     return line.tested, Verdict(line.parses, line.base, line.plus)
