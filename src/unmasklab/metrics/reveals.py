@@ -41,7 +41,8 @@ class Reveals:
         return log_p - self.log_d.sum(axis=1) + self.sharpening.sum(axis=1)
 
     def take(self, rows: Ints | slice) -> "Reveals":
-        return replace(self, **{name: rest[rows] for name, rest in vars(self).items() if isinstance(rest, np.ndarray)})
+        by_row = ("starts", "targets", "reveal_step", "log_d", "sharpening", "learning_errors")
+        return replace(self, **{name: getattr(self, name)[rows] for name in by_row})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
