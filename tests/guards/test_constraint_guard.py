@@ -153,14 +153,14 @@ def finished(state):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_state_has_one_ending_whatever_else_its_guard_has_served(model, seed):
     # The judge turns most of this schema's draws down, so the remembered completions matter.
-    schema = {"type": "array", "items": {"enum": list(range(6))}, "minItems": 6, "uniqueItems": True}
-    canvas = np.array([model.codec.opening + [model.mask_id] * 16 + model.codec.closing])
-    guard = constraint_guard(model, slice(1, 17), json_schema=schema)
-    parts, options = (model, ul.load_decoder("random", 4)), {"canvas": canvas, "guard": guard}
+    schema = {"type": "array", "items": {"enum": list(range(10))}, "minItems": 10, "uniqueItems": True}
+    canvas = np.array([model.codec.opening + [model.mask_id] * 24 + model.codec.closing])
+    guard = constraint_guard(model, slice(1, 25), json_schema=schema)
+    parts, options = (model, ul.load_decoder("confidence", 5)), {"canvas": canvas, "guard": guard}
     state, other = (ul.step(ul.start(*parts, seed=one, **options)) for one in (seed, seed + 100))
     first = finished(state)
     for tokens in first, finished(other):
-        assert sorted(json.loads(guard.text(np.array(tokens[0])))) == list(range(6))
+        assert sorted(json.loads(guard.text(np.array(tokens[0])))) == list(range(10))
     assert first == finished(state) == ul.decode(*parts, seed=seed, **options).tokens.tolist()
 
 

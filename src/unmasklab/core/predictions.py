@@ -46,6 +46,11 @@ class Prediction(ABC):
     def probabilities(self) -> Table:
         """The whole table. With a large vocabulary, prefer the summaries."""
 
+    def rows_at(self, where: SlotFlags) -> Annotated[Floats, "n vocab"]:
+        """The table's rows at the true entries of `where`."""
+        table = self.probabilities()
+        return table.reshape(-1, table.shape[2]).take(np.flatnonzero(where), axis=0)
+
     def dead_end(self) -> RowFlags | None:
         """For each row, whether it has no completion. None from a denoiser that cannot know."""
         return None
@@ -83,16 +88,11 @@ class Prediction(ABC):
 
         The first is a draw by `sampler`. Each slot's noise follows from its entry of `keys`, such as `View.noise`.
         """
-        return best_by_noise(self.probabilities()[where], sampler, keys[where], k)
+        return best_by_noise(self.rows_at(where), sampler, keys[where], k)
 
 
 class TablePrediction(Prediction):
     """Every summary, from `probabilities()`, as suits a small vocabulary. A subclass says where that comes from."""
-
-    def rows_at(self, where: SlotFlags) -> Annotated[Floats, "n vocab"]:
-        """The table's rows at the true entries of `where`."""
-        table = self.probabilities()
-        return table.reshape(-1, table.shape[2]).take(np.flatnonzero(where), axis=0)
 
     def entropy(self) -> SlotFloats:
         table = self.probabilities()
@@ -113,9 +113,6 @@ class TablePrediction(Prediction):
         with np.errstate(divide="ignore"):
             log_prob[asked] = np.log(rows[np.arange(len(rows)), tokens[asked]])
         return log_prob
-
-    def best_by_noise(self, where: SlotFlags, sampler: Sampler, keys: SlotInts, k: int = 1) -> tuple[Ints, Floats]:
-        return best_by_noise(self.rows_at(where), sampler, keys[where], k)
 
 
 class ArrayPrediction(TablePrediction):

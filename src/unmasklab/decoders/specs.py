@@ -4,48 +4,37 @@ import re
 from pathlib import Path
 from typing import Any
 
+from unmasklab import decoders
 from unmasklab.core.errors import InputError, match_name
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.specs import parse_options, spell_spec
-from unmasklab.decoders.adaptive import Autoregressive, Bisect, EntropyBounded, Factor, Threshold
-from unmasklab.decoders.dus import Dus
-from unmasklab.decoders.edit import Edit
-from unmasklab.decoders.klass import Klass
-from unmasklab.decoders.maskgit import MaskGit
-from unmasklab.decoders.plans import Plan
 from unmasklab.decoders.plugins import load_plugin
-from unmasklab.decoders.remdm import Remdm
-from unmasklab.decoders.schedules import Gaussian, Uniform
-from unmasklab.decoders.spaced import Spaced
-from unmasklab.decoders.speculative import Speculative
-from unmasklab.decoders.top_k import Confidence, Entropy, Halton, Llada, Margin, Random
-from unmasklab.decoders.wino import Wino
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.plugins import explain_errors_in, plugin_file, plugin_fingerprint
 
 BUILT_IN: dict[str, type[Decoder]] = {
-    "uniform": Uniform,
-    "gaussian": Gaussian,
-    "ar": Autoregressive,
-    "eb": EntropyBounded,
-    "random": Random,
-    "confidence": Confidence,
-    "llada": Llada,
-    "entropy": Entropy,
-    "margin": Margin,
-    "threshold": Threshold,
-    "halton": Halton,
-    "factor": Factor,
-    "dus": Dus,
-    "maskgit": MaskGit,
-    "klass": Klass,
-    "remdm": Remdm,
-    "wino": Wino,
-    "edit": Edit,
-    "bisect": Bisect,
-    "spaced": Spaced,
-    "speculative": Speculative,
-    "plan": Plan,
+    "uniform": decoders.Uniform,
+    "gaussian": decoders.Gaussian,
+    "ar": decoders.Autoregressive,
+    "eb": decoders.EntropyBounded,
+    "random": decoders.Random,
+    "confidence": decoders.Confidence,
+    "llada": decoders.Llada,
+    "entropy": decoders.Entropy,
+    "margin": decoders.Margin,
+    "threshold": decoders.Threshold,
+    "halton": decoders.Halton,
+    "factor": decoders.Factor,
+    "dus": decoders.Dus,
+    "maskgit": decoders.MaskGit,
+    "klass": decoders.Klass,
+    "remdm": decoders.Remdm,
+    "wino": decoders.Wino,
+    "edit": decoders.Edit,
+    "bisect": decoders.Bisect,
+    "spaced": decoders.Spaced,
+    "speculative": decoders.Speculative,
+    "plan": decoders.Plan,
 }
 
 

@@ -29,13 +29,7 @@ class TopK(Decoder):
 
 
 class Random(Decoder):
-    """Top-k at random, as in the baselines of MDLM. Spec: `random`.
-
-    Attributes
-    ----------
-    steps
-        The number of passes, among which the slots are shared equally.
-    """
+    """Top-k in `steps` equal shares, at random, as in the baselines of MDLM. Spec: `random`."""
 
     takes_steps: ClassVar[bool] = True
 
@@ -47,14 +41,9 @@ class Random(Decoder):
 
 
 class Confidence(TopK):
-    """Top-k by the likeliest token's probability, before drawing. Spec: `confidence`.
+    """Top-k in `steps` equal shares, by the likeliest token's probability, before drawing. Spec: `confidence`.
 
     Under greedy sampling this is Dream's `maskgit_plus`. MaskGIT's own rule is `MaskGit`.
-
-    Attributes
-    ----------
-    steps
-        The number of passes, among which the slots are shared equally.
     """
 
     def scores(self, view: View) -> Floats:
@@ -62,14 +51,9 @@ class Confidence(TopK):
 
 
 class Llada(TopK):
-    """Top-k by the untempered probability of a token drawn at each slot, as in LLaDA. Spec: `llada`.
+    """Top-k in `steps` equal shares, by the untempered probability of each drawn token, as in LLaDA. Spec: `llada`.
 
     It keeps the likeliest of its draws, so it favours likely tokens even at one slot a pass.
-
-    Attributes
-    ----------
-    steps
-        The number of passes, among which the slots are shared equally.
     """
 
     def scores(self, view: View) -> Floats:
@@ -80,26 +64,14 @@ class Llada(TopK):
 
 
 class Entropy(TopK):
-    """Top-k by lowest entropy, as in Dream and CoDA. Spec: `entropy`.
-
-    Attributes
-    ----------
-    steps
-        The number of passes, among which the slots are shared equally.
-    """
+    """Top-k in `steps` equal shares, by lowest entropy, as in Dream and CoDA. Spec: `entropy`."""
 
     def scores(self, view: View) -> Floats:
         return -view.prediction.entropy()
 
 
 class Margin(TopK):
-    """Top-k by the gap between the two likeliest tokens, as in Dream. Spec: `margin`.
-
-    Attributes
-    ----------
-    steps
-        The number of passes, among which the slots are shared equally.
-    """
+    """Top-k in `steps` equal shares, by the gap between the two likeliest tokens, as in Dream. Spec: `margin`."""
 
     def scores(self, view: View) -> Floats:
         top = view.prediction.top_probabilities(2)
@@ -107,14 +79,9 @@ class Margin(TopK):
 
 
 class Halton(TopK):
-    """Top-k in an order that spreads out, as in Halton-MaskGIT. Spec: `halton`.
+    """Top-k in `steps` equal shares, in an order that spreads out, as in Halton-MaskGIT. Spec: `halton`.
 
     The masked slots come in the order in which the points 1/2, 1/4, 3/4, 1/8, … first fall on them.
-
-    Attributes
-    ----------
-    steps
-        The number of passes, among which the slots are shared equally.
     """
 
     def start(self, view: View) -> Ints:

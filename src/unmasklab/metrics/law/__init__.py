@@ -18,7 +18,7 @@ from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import stages
 from unmasklab.metrics.error_split import check_stands_in
 from unmasklab.metrics.law import blind, remasking
-from unmasklab.metrics.law.walk import Walk
+from unmasklab.metrics.law.walk import Walk, too_large
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike, each_prompt
 from unmasklab.targets.vocabulary import MASK
@@ -165,10 +165,7 @@ def _outputs(walk: Walk, start: Canvas) -> tuple[Canvases, Floats]:
             )
     subsets = [2 ** int(stage.masked.sum()) for stage in every_stage if stage.steps != 1]
     if isinstance(walk.decoder, AnySlots) and max(subsets, default=0) > MAX_LAW_SLOTS:
-        raise InputError(
-            f"a random choice among so many slots passes the exact law's limit of {MAX_LAW_SLOTS:,} slots; "
-            "shorten the length, give a prompt, or estimate it with `sample`"
-        )
+        raise too_large(f"{MAX_LAW_SLOTS:,} slots, by a random choice among so many")
     drawn, chances = walk.outputs(start)
     seen = set(map(bytes, drawn))
     others = _likeliest_completions(walk.oracle, start, len(drawn) + 10 * LISTED)

@@ -91,7 +91,7 @@ class Walk:
                 after, going = self._step(template, part)
             except TooMany:
                 if len(part.mass) == 1:
-                    raise self._too_large(f"{ROOM // states.canvas.shape[1]:,} outcomes of one state") from None
+                    raise too_large(f"{ROOM // states.canvas.shape[1]:,} outcomes of one state") from None
                 size = -(-len(part.mass) // 4)
                 continue
             top += size
@@ -122,7 +122,7 @@ class Walk:
             outcomes = outcomes.take(~turn.dead_end[outcomes.parent])
         self.slots_seen += outcomes.values.size + int(turn.nfe.sum()) * canvas.shape[1]
         if self.slots_seen > MAX_LAW_SLOTS:
-            raise self._too_large(f"{MAX_LAW_SLOTS:,} slots in all its outcomes")
+            raise too_large(f"{MAX_LAW_SLOTS:,} slots in all its outcomes")
         memory = turn.batch.memory if isinstance(turn.batch.memory, dict) else {None: turn.batch.memory}
         after = States(canvas, states.mass, memory).take(outcomes.parent)
         after.canvas, after.mass = outcomes.values, after.mass * outcomes.probability
@@ -176,7 +176,7 @@ class Walk:
             np.hstack([states.canvas, *(_as_keys(v) for v in memory.values() if v is not None)]), states.mass
         )
         if len(kept) > MAX_LAW_STATES * (1 if len(parts) > 1 else 10):
-            raise self._too_large(f"{MAX_LAW_STATES:,} states")
+            raise too_large(f"{MAX_LAW_STATES:,} states")
         return replace(states.take(kept), mass=mass)
 
     def _living(self, states: States, may_recover: bool) -> States:
@@ -185,11 +185,11 @@ class Walk:
     def _alive(self, canvas: Canvases) -> Bools:
         return np.isfinite(self.oracle.log_count(canvas))
 
-    def _too_large(self, limit: str) -> InputError:
-        return InputError(
-            f"the exact law passes the limit of {limit}; "
-            "shorten the length, give a prompt, or estimate it with `sample`"
-        )
+
+def too_large(limit: str) -> InputError:
+    return InputError(
+        f"the exact law passes the limit of {limit}; shorten the length, give a prompt, or estimate it with `sample`"
+    )
 
 
 def _changes(step: Step) -> Ints:
