@@ -15,12 +15,9 @@ from unmasklab.bench import cluster as clustering
 
 GRID = """\
 - {grammars: [L3, sums.lark], lengths: 8, decoders: [uniform, "outside_in.py:OutsideIn"], steps: [2, 4], samples: 60}
-- grammar: L3
-  length: 8
-  checkpoint: checkpoint.safetensors
-  decoders: [ar, "plan:file=plan.json"]
-  guard: [false, true]
-  samples: 60
+- {grammar: L3, length: 8, decoders: [ar, "plan:file=plan.json"], guard: [false, true], samples: 60}
+# One cell, so that only one worker has to import torch.
+- {grammar: L3, length: 8, checkpoint: checkpoint.safetensors, decoder: "plan:file=plan.json", guard: true, samples: 60}
 """
 FATAL = """\
 import os
@@ -85,7 +82,7 @@ def test_users_files_travel_and_the_table_equals_the_local_one(both_tables, tmp_
     (tmp_path / "digits.lark").write_text("DIGIT: /[0-2]/\n")
     far, near = both_tables(GRID)
     assert far == near
-    assert len(far.splitlines()) == 13
+    assert len(far.splitlines()) == 14
 
 
 def test_a_worker_with_another_release_is_refused(cluster, refusal, tmp_path, monkeypatch):

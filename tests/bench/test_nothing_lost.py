@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,13 @@ from unmasklab.runtime.outputs import locked_folder
 
 SAMPLES = ROOT / "tests/samples"
 SWEEP = "sweep", "--config", "grid.yaml", "--out-dir", "results", "--workers", 1
+#: Runs a command twice, first in a child, and pays for torch's imports only once.
+FORK = """\
+import os, pathlib, torch._dynamo, unmasklab.training.trainer
+if child := os.fork():
+    pathlib.Path("first.pid").write_text(str(child))
+    os.wait()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -24,16 +32,19 @@ def here(tmp_path, monkeypatch):
 
 
 def command(*arguments, before="pass"):
-    return [sys.executable, "-c", f"{before}; from unmasklab.cli import main; main()", *map(str, arguments)]
+    return [sys.executable, "-c", f"{before}\nfrom unmasklab.cli import main; main()", *map(str, arguments)]
 
 
 def test_training_resumes_after_ctrl_c_and_a_kill(cli, here):
-    config = write_config(training={"epochs": 5, "steps_per_epoch": 30}, evaluation={"eval_every": 1})
-    for stop, epoch in ((signal.SIGINT, 1), (signal.SIGKILL, 3)):
-        with subprocess.Popen(command("train", "--config", config), stderr=subprocess.PIPE, text=True) as process:
-            wait_until((here / f"outputs/tiny/models/epoch_{epoch:06}.safetensors").exists)
-            process.send_signal(stop)
-            assert "Traceback" not in process.communicate(timeout=60)[1]
+    config = write_config(training={"epochs": 4, "steps_per_epoch": 10}, evaluation={"eval_every": 1})
+    twice = command("train", "--config", config, before=FORK)
+    with subprocess.Popen(twice, stderr=subprocess.PIPE, text=True) as process:
+        wait_until((here / "outputs/tiny/models/epoch_000001.safetensors").exists)
+        os.kill(int((here / "first.pid").read_text()), signal.SIGINT)
+        wait_until((here / "outputs/tiny/models/epoch_000003.safetensors").exists)
+        process.kill()
+        printed = process.communicate(timeout=60)[1]
+    assert ("interrupted" in printed, "Traceback" in printed, process.returncode) == (True, False, -signal.SIGKILL)
     cli("train", "--config", config)
     cli("train", "--config", config, "--out-dir", "undisturbed")
     resumed, undisturbed = (

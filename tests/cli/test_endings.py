@@ -137,9 +137,11 @@ def test_an_output_is_checked_before_anything_else(here, refusal, arguments):
     assert {path.name for path in here.rglob("*")} == {"file", "folder.png", "mine.py", "split.csv"}
 
 
-def test_a_notice_that_is_raised_several_times_is_printed_once(tmp_path):
-    (tmp_path / "schema.json").write_text('{"type": "string", "maxlength": 3}')
-    # The command reads the schema for each prompt, before it finds that there is no such model.
-    arguments = ["generate", "--model", tmp_path, "--json-schema", tmp_path / "schema.json", "--prompt", "a"]
+def test_a_notice_that_is_raised_several_times_is_printed_once(here):
+    twice = "import warnings\nwarnings.warn('take care')\nwarnings.warn('take care')\n"
+    (here / "loud.py").write_text(
+        twice + "import unmasklab as ul\nlanguage = ul.Automaton('a', 0, lambda *_: 0, lambda _: True)"
+    )
+    arguments = ["marginals", "--grammar", "loud.py:language", "--length", "2"]
     done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True)
-    assert done.stderr.count("did you mean 'maxLength'") == 1
+    assert (done.returncode, done.stderr) == (0, "notice: take care\n")

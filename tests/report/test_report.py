@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from itertools import product
 from math import inf
 
@@ -12,8 +13,9 @@ from unmasklab.cli import main
 from unmasklab.figures.curves import steps_to_90
 from unmasklab.figures.definitions import oracle_marginals
 from unmasklab.figures.panels import arrange, cost_to_reach
-from unmasklab.report.drawings import KINDS
+from unmasklab.report.drawings import KINDS, plan_drawings, render
 from unmasklab.report.ranking import ranking_section
+from unmasklab.runtime.workers import map_unordered
 from unmasklab.study.claims import CLAIMS
 from unmasklab.study.evidence import study_panels
 from unmasklab.study.grid import LENGTHS
@@ -22,8 +24,15 @@ from unmasklab.targets.built_in.library import BY_LABEL
 
 @pytest.fixture(scope="module")
 def quick(tmp_path_factory):
+    def with_fewer_panels(panels):
+        """Laying out axes takes most of the time. One figure keeps all six panels, and the others two."""
+        first, *others = plan_drawings(panels)
+        return [first, *(replace(drawing, panels=drawing.panels[-2:]) for drawing in others)]
+
     folder = tmp_path_factory.mktemp("quick")
-    main(["reproduce", "--quick", "--out-dir", str(folder)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unmasklab.report.page.plan_drawings", with_fewer_panels)
+        main(["reproduce", "--quick", "--out-dir", str(folder), "--workers", "1"])
     return folder
 
 
@@ -50,14 +59,15 @@ def test_reproduce_writes_every_figure_and_a_self_contained_page(quick):
     assert "lack the cells" not in page
 
 
-def test_workers_draw_the_same_figures_as_one_process(cli, tmp_path):
-    cli("rank", ROOT / "examples/texts.txt", "--order", "2", "--samples", "8", "--out-dir", tmp_path / "rank")
-    drawn = []
-    for workers in "12":
-        cli("report", tmp_path / "rank", "--out-dir", tmp_path / workers, "--workers", workers)
-        drawn.append({path.name: path.read_bytes() for path in (tmp_path / workers).glob("figures/*.png")})
-    assert {"frontier_nats.png", "likelihood_greedy.png", "likelihood_greedy_mean.png"} <= drawn[0].keys()
-    assert [name for name, picture in drawn[0].items() if picture != drawn[1][name]] == []
+def test_workers_draw_the_same_figures_as_one_process():
+    grid = {"grammar": f"ngram:file={ROOT}/examples/texts.txt,order=2", "length": 6, "prompts": "span:3", "samples": 8}
+    frame = ul.sweep(grid | {"decoders": ["uniform", "ar"], "steps": 2, "samplers": ["categorical", "greedy"]})
+    # These tell their scores apart by identity, which a trip to a worker could lose.
+    names = {"frontier_nats", "likelihood_greedy", "likelihood_greedy_mean"}
+    drawings = [drawing for drawing in plan_drawings(arrange(frame.to_dicts())) if drawing.name in names]
+    here, there = ({name: files["png"] for name, files in map_unordered(render, drawings, n)} for n in (1, 2))
+    assert here.keys() == names
+    assert [name for name in names if here[name] != there[name]] == []
 
 
 def test_verdicts_follow_the_table(rows):
@@ -93,7 +103,7 @@ def test_a_report_needs_only_the_table_and_keeps_text_as_text(cli, rows, tmp_pat
         tmp_path / "results.csv",
         [failed | {"grammar": r"<script>$\frac$", "decoder": "<b>.py:Mine", "sampling_error": inf}],
     )
-    cli("report", tmp_path)
+    cli("report", tmp_path, "--workers", 1)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page

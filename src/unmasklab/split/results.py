@@ -62,12 +62,10 @@ class Split:
         """The results that are stored in `folder`."""
         entries = open_store(folder).done
         conditions = entries.get("conditions")
-        if (
-            isinstance(conditions, SplitConditions)
-            and (split := cls.of(conditions, entries.values())).costs
-            and split.texts
-        ):
-            return split
+        if isinstance(conditions, SplitConditions):
+            split = cls.of(conditions, entries.values())
+            if split.costs and split.texts:
+                return split
         raise InputError(f"{folder / SPLIT_FILE} holds no span that every decoder has finished; run `split` again")
 
     def per_text(self) -> pl.DataFrame:

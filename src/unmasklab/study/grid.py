@@ -28,7 +28,7 @@ def _grid(label: str, decoders: list[str], seed: int, quick: bool) -> Grid:
     return Grid(
         grammars=[label],
         lengths=[LENGTHS[label]],
-        decoders=decoders,
+        decoders=[*decoders],
         steps=steps,
         samplers=["categorical", "greedy"],
         samples=_samples(quick),
