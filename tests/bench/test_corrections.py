@@ -31,6 +31,13 @@ def test_rows_in_doubt_open_whole_but_are_not_ranked(table, cli):
     page = table.with_name("report.html").read_text()
     assert "<summary>plain.lark" in page
     assert "<summary>comment.lark" not in page
+    assert list(table.parent.glob("figures/*"))
+    FORMAT.write(table, [row for row in rows if row["outdated"]])
+    with pytest.warns(UserWarning, match="outdated"), pytest.raises(ul.InputError):
+        ul.figures.accuracy(table)
+    cli("report", ".", "--workers", "1")
+    assert "<figure" not in table.with_name("report.html").read_text()
+    assert not list(table.parent.glob("figures/*"))
 
 
 def test_a_resume_measures_them_again_and_sets_the_old_rows_aside(table, cli, tmp_path):
@@ -40,14 +47,6 @@ def test_a_resume_measures_them_again_and_sets_the_old_rows_aside(table, cli, tm
     assert after == [new if old["outdated"] else old for old, new in zip(before, fresh, strict=True)]
     assert after[4]["nfe"] == 6
     assert read_results(tmp_path / "set_aside.csv") == [row for row in before if row["outdated"]]
-
-
-def test_a_table_with_only_outdated_rows_draws_nothing(table, cli):
-    FORMAT.write(table, [row for row in read_results(table) if row["outdated"]])
-    with pytest.warns(UserWarning, match="outdated"), pytest.raises(ul.InputError):
-        ul.figures.accuracy(table)
-    cli("report", ".", "--workers", "1")
-    assert "<figure" not in table.with_name("report.html").read_text()
 
 
 def test_a_file_of_the_users_is_not_taken_for_the_rows_set_aside(table, refusal):

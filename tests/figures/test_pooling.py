@@ -6,6 +6,7 @@ import pytest
 
 import unmasklab as ul
 from unmasklab.bench.pooling import pooled
+from unmasklab.figures.panels import arrange
 from unmasklab.metrics.intervals import wilson
 
 GRID = {"grammar": "L4", "length": 8, "steps": 2, "samples": 5}
@@ -28,7 +29,7 @@ def test_the_seeds_that_choose_a_setting_are_not_reported():
     assert (row["decoder"], row["value"], row["seeds"]) == ("gaussian:sigma=9", 0.3, 2)
 
 
-@pytest.mark.parametrize("sizes", [(5, 9, 30), (1, 1, 1, 1)])
+@pytest.mark.parametrize("sizes", [(5, 9, 30), (1, 2, 1, 1)])
 def test_a_pooled_mean_and_its_error_are_those_of_all_samples(sizes):
     row = ul.measure(ul.Oracle(ul.load_grammar("L4"), 8), "ar", samples=1)
     parts = [np.random.default_rng(seed).exponential(size=size) for seed, size in enumerate(sizes)]
@@ -39,3 +40,16 @@ def test_a_pooled_mean_and_its_error_are_those_of_all_samples(sizes):
 
     whole, expected = pooled([row | columns(part) for part in parts]), columns(np.concatenate(parts))
     assert {column: whole[column] for column in expected} == pytest.approx(expected)
+
+
+def test_only_seeds_that_every_setting_ran_on_choose():
+    grids = [GRID | {"decoder": f"gaussian:sigma={sigma}", "seeds": range(seeds)} for sigma, seeds in ((2, 6), (3, 2))]
+    (panel,) = arrange(ul.sweep(grids).to_dicts())
+    assert [row["seeds"] for row in panel.rows] == [5, 1]
+    assert [(row["seed"], row["seeds"]) for row in panel.choosers] == [(1, 1), (1, 1)]
+
+
+def test_seeds_of_two_versions_of_a_file_are_not_pooled():
+    results = ul.sweep(GRID | {"decoder": "uniform", "seeds": [0, 1]}).with_columns(inputs=pl.Series(["x1", "x2"]))
+    with pytest.raises(ul.InputError, match="two versions"):
+        ul.figures.ranking(results)

@@ -122,6 +122,11 @@ def test_wrong_answers_time_outs_and_forgeries():
     assert statuses(TASK, expected, time_limit=0.4) == expected
 
 
+def test_a_table_that_the_solution_itself_fills_is_kept():
+    program = "def scale(x):\n    return 2 * x if x < 5 else SMALL[1] * x\nSMALL = [scale(x) for x in range(5)]\n"
+    assert trusted_exec(sanitise(program, "scale"), [[7]], "scale") == [14]
+
+
 def test_a_long_text_is_sanitised():
     """A sanitiser that tried every stretch of lines would take days."""
     filler = "".join(f"def f{n}(x):\n    return x\nThis isn't code ({n}\nNor is this\n" for n in range(300))

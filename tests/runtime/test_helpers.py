@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import unmasklab as ul
+from unmasklab.bench.fingerprints import fingerprint
 from unmasklab.runtime.files import reading_from
 from unmasklab.runtime.plugins import load_named, plugin_fingerprint
 
@@ -92,3 +93,18 @@ def test_a_resume_measures_again_what_an_edited_helper_changed():
     assert new.equals(ul.sweep(grid))
     assert old["accuracy"][0] < new["accuracy"][0] == 1
     assert ul.read_results("out/set_aside.csv")["accuracy"].to_list() == [old["accuracy"][0]]
+
+
+def test_an_object_that_imports_a_module_inside_a_function_changes_with_it(monkeypatch, tmp_path):
+    def value():
+        from late_helper import N
+
+        return N
+
+    write("late_helper.py", "N = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    before = fingerprint(value)
+    assert (value(), fingerprint(value)) == (1, before)
+    sys.modules.pop("late_helper")
+    write("late_helper.py", "N = 20")
+    assert fingerprint(value) != before

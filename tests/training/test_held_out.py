@@ -12,6 +12,7 @@ from support import LAST, oracle_of, write_config
 import unmasklab as ul
 from unmasklab.bench.held_out import learning_error_by_side
 from unmasklab.bench.pooling import pooled
+from unmasklab.bench.table import FORMAT
 from unmasklab.training import losses, trainer
 
 
@@ -90,6 +91,9 @@ def test_a_cell_has_both_sides_and_pools_them_over_seeds(train, cli):
     shown = train(0.7)
     grid = {"grammar": "aNbN", "length": 12, "decoder": "ar", "denoiser": LAST, "samples": 200, "seeds": [0, 1]}
     check(pooled(ul.sweep(grid).to_dicts()), enumerated_errors(12), shown)
+    (row,) = ul.sweep(grid | {"seeds": 0}, "out").to_dicts()
+    FORMAT.write(Path("out/results.csv"), [row | {"held_out_share": None, "format_version": 2}])
+    assert ul.sweep(grid | {"seeds": 0}, "out").to_dicts() == [row]
     printed = cli("sample", "--grammar", "aNbN", "--length", 12, "--decoder", "ar", "--denoiser", LAST, "--samples", 30)
     assert "learning_error_held_out" in printed
 

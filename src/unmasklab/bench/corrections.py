@@ -31,7 +31,15 @@ def must_run_again(cell: Cell, row: Row) -> bool:
     # Rows from before `nfe_all` have no errors in nats under temperature or top-p, so a ranking would leave them out.
     is_tempered = cell.sampler == "categorical" and (cell.temperature, cell.top_p) != (1, 1)
     lacks_errors = is_tempered and row["nfe_all"] is None and row["sampling_error"] is None
-    return bool(row["outdated"] or has_other_helpers or lacks_errors)
+    return bool(row["outdated"] or has_other_helpers or lacks_errors or _lacks_sides(cell, row))
+
+
+def _lacks_sides(cell: Cell, row: Row) -> bool:
+    """Whether its learning error mixes seen and held-out strings, without giving them apart."""
+    if row["learning_error"] is None or row["held_out_share"] is not None or cell.denoiser == Cell.denoiser:
+        return False
+    lessons = getattr(cell.load_denoiser(), "lessons", None)
+    return bool(lessons and lessons.train_split < 1)
 
 
 def set_aside(rows: Iterable[Row], path: Path) -> None:

@@ -7,11 +7,14 @@ The names of classes and attributes count, ours too, and tables store the result
 decoder or denoiser holds stops those tables from resuming.
 """
 
+import dis
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
+from importlib import import_module
+from importlib.util import find_spec
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -22,6 +25,7 @@ from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import digest
 from unmasklab.runtime.helpers import is_installed
 
+_NOT_THE_USERS = {"unmasklab", *sys.stdlib_module_names}
 #: What Python and pydantic put into a class.
 _BOOKKEEPING = (
     *("__pydantic", "__firstlineno__", "__module__", "__doc__", "__slotnames__", "__signature__", "_abc"),
@@ -79,9 +83,21 @@ def _function_parts(function: FunctionType) -> Iterator[object]:
         names = [name for name in _names(function.__code__) if name in function.__globals__]
         yield function.__code__, function.__defaults__, function.__kwdefaults__
         read = [function.__globals__[name] for name in names]
+        read += _own_modules_imported_in(function.__code__)
         # Of the user's own modules, what the function may take from them.
         modules = [one for one in read if isinstance(one, ModuleType) and _is_the_users_module(one.__name__)]
         yield tuple(read), tuple(vars(one).get(name) for one in modules for name in _names(function.__code__))
+
+
+def _own_modules_imported_in(code: CodeType) -> Iterator[ModuleType]:
+    for instruction in dis.get_instructions(code):
+        if isinstance(instruction.argval, CodeType):
+            yield from _own_modules_imported_in(instruction.argval)
+        elif instruction.opname == "IMPORT_NAME" and instruction.argval.partition(".")[0] not in _NOT_THE_USERS:
+            with suppress(ImportError, ValueError):
+                spec = find_spec(instruction.argval.partition(".")[0])
+                if spec and not is_installed(spec.origin or ""):
+                    yield import_module(instruction.argval)
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -133,4 +149,4 @@ def _is_the_users(definition: FunctionType | type) -> bool:
 
 def _is_the_users_module(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return not (name.partition(".")[0] in ("unmasklab", *sys.stdlib_module_names) or is_installed(file))
+    return not (name.partition(".")[0] in _NOT_THE_USERS or is_installed(file))

@@ -42,7 +42,8 @@ def _pooled_mean(rows: Sequence[Row], column: str) -> Row:
     if f"{column}_se" not in COLUMNS:
         return {column: mean}
     total = sum(weights)
-    if mean is None or not isfinite(mean) or total < 2:
+    # Seeds of one sample have not looked for rare branches, so their spread alone would be too small.
+    if mean is None or not isfinite(mean) or all(row[f"{column}_se"] is None for row in measured):
         return {column: mean, f"{column}_se": None}
     # The squared deviations of all samples: those within each seed, and those between the seeds.
     within = ((row[f"{column}_se"] or 0) * sqrt(n * (n - 1)) for row, n in zip(measured, weights, strict=True))

@@ -1,7 +1,7 @@
 """The format of `results.csv`."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from math import inf, isnan
 from pathlib import Path
 from sys import float_info
@@ -92,15 +92,19 @@ def read_results(path: Path) -> list[Row]:
 def merged(rows: Iterable[Row]) -> list[Row]:
     """Each cell of several tables once. Refuses two rows for one cell that disagree."""
     found: dict[Cell, Row] = {}
+    inputs: dict[Cell, str | None] = {}
     for row in rows:
-        first = found.setdefault(cell := cell_of(row), row)
-        if first is row:
-            continue
-        if first["inputs"] != row["inputs"]:
+        cell = cell_of(row)
+        # Seeds are pooled, so they must agree too.
+        if not row["outdated"] and inputs.setdefault(replace(cell, seed=0, samples=1), row["inputs"]) != row["inputs"]:
             raise InputError(
                 f"the cell ({cell}) was measured with two versions of its files or objects; "
                 "report them apart, or give each version a name of its own"
             )
+        first = found.setdefault(cell, row)
+        if first["outdated"] or row["outdated"]:
+            found[cell] = row if first["outdated"] else first
+            continue
         if difference := disagreement(first, row):
             raise InputError(f"the cell ({cell}) has two rows with different results: {difference}; keep one")
         found[cell] = max(first, row, key=lambda row: sum(value is not None for value in row.values()))

@@ -130,5 +130,5 @@ def _report(sources: Sequence[Path], folder: Path, workers: int | None, quiet: b
     page = write_report(sources, folder, workers)
     if not quiet:
         figures = folder / "figures"
-        print_line(f"{page}: the report" + (f", with its figures in {figures}" if figures.is_dir() else ""))
+        print_line(f"{page}: the report" + (f", with its figures in {figures}" if any(figures.glob("*.png")) else ""))
     return {"report": str(page)}

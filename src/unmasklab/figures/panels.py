@@ -130,14 +130,14 @@ def _panel(setting: Setting, rows: Sequence[Row]) -> Panel:
 
 
 def _choosing_seeds(rows: Sequence[Row]) -> dict[tuple[str, str], set[int]]:
-    """For each series and sampler: the upper half of its seeds if it has several options, and else none."""
-    by_series: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    """For each series and sampler that has several options: the upper half of the seeds that they all ran on."""
+    seeds: dict[tuple[str, str], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     for row in rows:
-        by_series[row["series"], row["sampler"]].append(row)
+        seeds[row["series"], row["sampler"]][row["decoder"]].add(row["seed"])
     held_out = {}
-    for series, own in by_series.items():
-        seeds, has_options = sorted({row["seed"] for row in own}), len({row["decoder"] for row in own}) > 1
-        held_out[series] = set(seeds[ceil(len(seeds) / 2) :]) if has_options else set()
+    for series, by_option in seeds.items():
+        shared = sorted(set.intersection(*by_option.values())) if len(by_option) > 1 else []
+        held_out[series] = set(shared[ceil(len(shared) / 2) :])
     return held_out
 
 

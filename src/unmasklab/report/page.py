@@ -1,5 +1,6 @@
 """`report.html` and its figures."""
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import closing
@@ -60,9 +61,23 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
     outputs.append((PAGE, folder / "report.html", page.encode()))
     for kind, path, _ in outputs:
         kind.check(path)
+    left_over = [path for path in _pictures_on_the_page(folder) if path.name not in figures]
     for kind, path, content in outputs:
         kind.write(path, content)
+    for path in left_over:
+        path.unlink()
     return folder / "report.html"
+
+
+def _pictures_on_the_page(folder: Path) -> list[Path]:
+    """The files of the figures that the folder's present report shows. They go when it goes."""
+    page = (folder / "report.html").read_bytes() if (folder / "report.html").exists() else b""
+    embedded = set(re.findall(rb'base64,([^"]+)"', page))
+    shown = [
+        path for path in folder.glob("figures/*.png") if path.is_file() and b64encode(path.read_bytes()) in embedded
+    ]
+    pdfs = [path.with_suffix(".pdf") for path in shown]
+    return shown + [path for path in pdfs if path.is_file() and PICTURE.is_ours(path)]
 
 
 def _find_tables(sources: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path]]:

@@ -13,10 +13,11 @@ the `print` is dropped as a demo. `f` needs `cache`, so both statements on `cach
 """
 
 import ast
+import builtins
 import symtable
 import textwrap
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -92,6 +93,9 @@ def _needed(statements: list[_Statement], entry_point: str, last_definition: int
             used_by[used] |= statement.binds
     modules = {name for statement in statements if isinstance(statement.node, IMPORTS) for name in statement.binds}
     data = {name for statement in statements for name in _data_of(statement)}
+    # A line that calls the solution is no demo if it alone makes a name that the solution reads.
+    bindings = Counter(name for statement in statements for name in statement.binds)
+    bound_once = {name for name, count in bindings.items() if count == 1} - vars(builtins).keys()
     callers = _reached([entry_point], used_by)
     # For each name that is needed, the place of its last use. Functions use theirs after the end.
     needed, kept = {entry_point: len(statements)}, set[int]()
@@ -103,7 +107,9 @@ def _needed(statements: list[_Statement], entry_point: str, last_definition: int
             node = statement.node
             # It calls the solution, as a demo or a test would.
             tries_it = bool(statement.calls & callers) and not isinstance(node, DEFINITIONS)
-            binds = statement.binds & {entry_point} if tries_it and n > last_definition else statement.binds
+            binds = statement.binds
+            if tries_it and n > last_definition:
+                binds = binds & {entry_point} | (binds & bound_once if in_doubt else set())
             makes = any(needed.get(name, 0) > n for name in binds) or _is_kept_import(node, n < last_definition)
             stores_in_needed = any(name in needed for name in statement.stores_in)
             calls_on_state = not tries_it and statement.calls_on & state
