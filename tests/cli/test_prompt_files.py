@@ -140,3 +140,31 @@ def test_choices_come_from_a_json_list_or_a_long_word():
 )
 def test_choices_that_are_unclear_are_refused(refusal, words, message):
     assert message in refusal("generate", "--model", "none", "--prompt", "x", "--choices", *words)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"type": "integer", "minimum": 1},
+        {"generationConfig": {"responseMimeType": "application/json"}},
+        {"extras": [{"guided_choice": ["a", "b"]}]},
+    ],
+)
+def test_a_constraint_is_refused_wherever_it_hides(tmp_path, more):
+    (tmp_path / "p.jsonl").write_text(json.dumps({"prompt": "x", **more}))
+    with pytest.raises(ul.InputError, match="looks like a constraint"):
+        read_prompts(tmp_path / "p.jsonl")
+
+
+def test_a_plain_prompt_may_quote_json(tmp_path):
+    (tmp_path / "p.txt").write_text(line := '[INST] Reply with {"schema": 1} [/INST]')
+    assert read_prompts(tmp_path / "p.txt") == [{"prompt": line}]
+
+
+def test_stray_quotes_join_no_rows_and_pandas_header_is_no_label(tmp_path):
+    (tmp_path / "p.tsv").write_text('prompt\n"Hello he said\nfoo\nsize 5"\n')
+    with pytest.raises(ul.InputError, match="line 2: a quote opens"):
+        read_prompts(tmp_path / "p.tsv")
+    (tmp_path / "l.csv").write_text("0\nyes\nno\n")
+    with pytest.raises(ul.InputError, match="pandas' header"):
+        read_choices([str(tmp_path / "l.csv")])

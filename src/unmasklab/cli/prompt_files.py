@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ JSON_LINES, TABLES = (".jsonl", ".ndjson"), {".csv": ",", ".tsv": "\t"}
 NOT_READ = (".yaml", ".yml", ".toml", ".xml", ".json5", ".jsonc")
 PROMPT_COLUMNS, CHOICE_COLUMNS = {"prompt", "messages", "template"}, {"label", "labels", "choice", "choices"}
 # A line of JSON that has one of an entry's keys.
-_ENTRY_LINE = re.compile(rf"""^[^\S\n]*(?:[\[{{].*)?["'](?:{"|".join(KEYS)})["'][^\S\n]*:""", re.MULTILINE)
+_ENTRY_LINE = re.compile(rf"""^[^\S\n]*(?:(?:\[\s*)?{{.*)?["'](?:{"|".join(KEYS)})["'][^\S\n]*:""", re.MULTILINE)
 
 
 def read_prompts(path: Path) -> list[dict[str, Any]]:
@@ -87,11 +88,17 @@ def _json_entries(text: str, path: Path) -> dict[str, Any]:
     return {f"{path}, entry {n}": given for n, given in enumerate(value if isinstance(value, list) else [value], 1)}
 
 
+def _rows(text: str, path: Path, begins: Callable[[list[str]], bool]) -> dict[int, list[str]]:
+    table = parse_table(text, path, begins, TABLES[path.suffix.lower()])
+    table.refuse_joined_rows(path)
+    return table.rows
+
+
 def _table_entries(text: str, path: Path) -> dict[str, Any]:
     def is_header(cells: list[str]) -> bool:
         return bool(PROMPT_COLUMNS.intersection(map(snake_case, cells)))
 
-    rows = parse_table(text, path, is_header, TABLES[path.suffix.lower()]).rows
+    rows = _rows(text, path, is_header)
     start = next((line for line in list(rows)[:TITLE_ROWS] if is_header(rows[line])), None)
     if start is None:
         raise InputError(f"{path} has no column named prompt; add a header, or name a file of plain lines .txt")
@@ -157,10 +164,14 @@ def _labels_in(path: Path) -> list[str]:
         return _checked_labels(parse_json(text, path, parse_float=str), path)
     if suffix not in TABLES:
         return [label.strip() for label in parse_lines(text, path).values()]
-    rows = parse_table(text, path, lambda cells: len(cells) > 1, TABLES[suffix]).rows
+    rows = _rows(text, path, lambda cells: len(cells) > 1)
     if wide := [line for line, cells in rows.items() if len(cells) > 1]:
         raise InputError(f"{path}, line {wide[0]} has several cells; give one label on each line")
     labels = [cell.strip() for (cell,) in rows.values()]
+    if labels[:1] == ["0"] and not all(map(str.isdecimal, labels)):
+        raise InputError(
+            f"{path} starts with 0, which may be a label or pandas' header; put the header `label` above it"
+        )
     return labels[1:] if labels and labels[0].lower() in CHOICE_COLUMNS else labels
 
 

@@ -20,7 +20,7 @@ _LIMITING = re.compile(
     r"|tools?|functions|prefix|suffix|prefill|system"
 )
 _LIMITING_NAMES = re.compile(
-    r"(one|any)_of|function_call|(label|answer|class)_(set|space|names|list)|(output|response|return)_(type|model)"
+    r"(one|any)_of|function_call|(label|answer|class)_(set|space|names|list)|(output|response|return)_(type|model|mime_type)"
     r"|(min|max)_(\w+_)?(tokens|length|words|chars)"
 )
 _SCHEMA_KEYWORDS = {"$schema", "$ref", "properties", "items", "const", "minimum", "maximum"}
@@ -84,10 +84,11 @@ def _may_constrain(key: str, value: Any) -> bool:
         return False
     if names_constraint(key) or (key == "label" and isinstance(value, list)):
         return True
-    if not isinstance(value, dict):
-        return False
-    is_schema = bool(value.keys() & _SCHEMA_KEYWORDS) or value.get("type") in _SCHEMA_TYPES
-    return is_schema or any(_may_constrain(*item) for item in value.items())
+    if key in _SCHEMA_KEYWORDS - {"items"} or (key == "type" and value in _SCHEMA_TYPES):
+        return True
+    if isinstance(value, list):
+        return any(_may_constrain("", entry) for entry in value if isinstance(entry, dict) and "prompt" not in entry)
+    return isinstance(value, dict) and ("items" in value or any(_may_constrain(*item) for item in value.items()))
 
 
 def _schema_of_format(given: Any, place: str) -> Any:
