@@ -1,0 +1,1 @@
+"""The nearest valid text, found without a model."""

@@ -1,0 +1,48 @@
+"""`mend`, as users call it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from unmasklab.constraints.constraint import JsonSchema, load_constraint
+from unmasklab.constraints.mending.mender import Mended, mend_text
+from unmasklab.constraints.tools import call_constraint, read_tools
+from unmasklab.core.errors import InputError
+
+
+def mend(
+    text: str,
+    *,
+    json_schema: JsonSchema | None = None,
+    regex: str | None = None,
+    grammar: str | os.PathLike[str] | None = None,
+    choices: Iterable[str] | None = None,
+    tools: Sequence[Any] | str | os.PathLike[str] | None = None,
+    max_cost: float | None = None,
+) -> Mended:
+    """The valid text that is nearest to `text`. A valid text comes back as it is. No model is needed.
+
+    Args:
+        text: What any model wrote.
+        json_schema: A schema as a dict, its JSON or its file; or a pydantic model or type.
+        regex: A pattern that the whole text must match.
+        grammar: A Lark file, or its text.
+        choices: The labels, of which the text must be one.
+        tools: In OpenAI's or Anthropic's form, or their JSON file. The result is one call, with name and arguments.
+        max_cost: A dearer mending is refused. A punctuation mark costs 1, and touching content mostly 3.5 or more.
+
+    Raises:
+        InputError: If the text can't be mended. The error's `text` is the text that was given.
+    """
+    if not isinstance(text, str):
+        raise InputError(f"the text to mend must be a string, not {text!r:.80}")
+    if max_cost is not None and (
+        isinstance(max_cost, bool) or not isinstance(max_cost, int | float) or not max_cost >= 0
+    ):
+        raise InputError(f"max_cost must be a number of 0 or more, not {max_cost!r:.80}")
+    constraint = load_constraint(regex=regex, json_schema=json_schema, grammar=grammar, choices=choices)
+    if (constraint is None) == (tools is None):
+        raise InputError("give one of json_schema, regex, grammar, choices and tools")
+    if constraint is not None:
+        return mend_text(constraint, text, max_cost=max_cost)
+    return mend_text(call_constraint(read_tools(tools)), text, max_cost=max_cost)

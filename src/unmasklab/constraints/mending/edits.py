@@ -1,0 +1,37 @@
+"""An edit, and what each kind costs. The weights say what a user can spare, in hundredths of a punctuation mark."""
+
+from typing import NamedTuple
+
+#: Another spelling of the same value, such as 'a', True, or "12" for 12.
+RESPELL = 5
+#: The text before or after the value, a comment, or white space.
+TRIM = 10
+#: An exact repeat of the piece beside it.
+REPEAT = 50
+#: Each value in trimmed text that stands apart from the answer. So of two candidates, the larger is kept.
+ASIDE = 60
+#: A punctuation mark, or a letter of a word that the constraint fixes.
+MARK = 100
+#: Dropping content costs the first, and the second for each key, value or character in it.
+DROP, EACH_DROPPED = 200, 150
+#: Making up a value, or joining two.
+MAKE_UP = 450
+#: A name in place of one that is not spelt like it. Dropping a key with its value costs a little less.
+GUESS = 510
+
+
+class Edit(NamedTuple):
+    """`written` takes the place of the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    written: str
+    cost: int = 0
+    #: Whether it drops or makes up a value, or changes a name by more than its spelling explains.
+    content: bool = False
+    #: Whether it carries on something that the text said, and not only its punctuation.
+    keeps: bool = False
+
+
+def dropping(values: int) -> int:
+    return DROP + EACH_DROPPED * values

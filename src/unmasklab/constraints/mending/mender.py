@@ -1,0 +1,222 @@
+"""From a constraint and a text to the mended text, which the constraint's own judge has accepted."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+from unmasklab.constraints.constraint import Constraint
+from unmasklab.constraints.mending.edits import MARK, Edit
+from unmasklab.constraints.mending.json_edits import JsonEditor
+from unmasklab.constraints.mending.json_text import Outline
+from unmasklab.constraints.mending.places import first_place
+from unmasklab.constraints.mending.search import Editor, Focus, Node, OutOfSteps, Search, in_doubt
+from unmasklab.constraints.mending.text_edits import TextEditor
+from unmasklab.constraints.terms.terms import NEVER
+from unmasklab.core.errors import InputError
+
+MAX_MEND_CHARACTERS, MAX_MEND_STEPS = 200_000, 400_000
+#: The exact search, and those that take over in turn where the one before runs out of steps.
+FOCI = (Focus(NEVER, NEVER, 20_000), Focus(24, 16, 150_000), Focus(6, 3, NEVER))
+# So many results are shown to the judge, whose verdict may be stricter than the terms'.
+MOST_JUDGED = 20
+# What the judge's work on one result counts as, besides a step for each so many characters.
+JUDGE_STEPS, JUDGED_PER_STEP = 1_000, 8
+
+#: The first and one past the last of some characters.
+Stretch = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One change. `before` stood at `start` in the text that was given, and `after` took its place."""
+
+    start: int
+    before: str
+    after: str
+    #: Whether another mending costs the same, and gives something else here.
+    ambiguous: bool = False
+    #: Whether it drops or makes up a value, or changes a label or a name by more than its spelling explains.
+    content: bool = False
+
+
+@dataclass(frozen=True)
+class Mended:
+    """A valid text, and how it came from the one that was given."""
+
+    text: str
+    #: The sum of the repairs' weights, where a punctuation mark is 1. It is 0 for a text that was valid.
+    cost: float = 0.0
+    #: In the order of the text.
+    repairs: tuple[Repair, ...] = ()
+
+
+class Unmendable(InputError):
+    """A text that was not made valid, which is kept in `text`."""
+
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+
+
+def mend_text(
+    constraint: Constraint, text: str, *, protected: Sequence[Stretch] = (), max_cost: float | None = None
+) -> Mended:
+    """The `protected` stretches stay whole: nothing in one is changed or dropped, and nothing is put inside one."""
+    # A grammar's judge is slow, so its terms go first.
+    end = (
+        first_place(constraint.starts[0]).read(text[:MAX_MEND_CHARACTERS]) if constraint.notation == "grammar" else True
+    )
+    if end and constraint.accepts(text):
+        return Mended(text)
+    if len(text) > MAX_MEND_CHARACTERS:
+        raise Unmendable(f"the text is not valid, and mending takes at most {MAX_MEND_CHARACTERS:,} characters", text)
+    mending = _Mending(constraint, text, sorted(protected))
+    mended = mending.as_json() if constraint.notation == "json_schema" else mending.as_text()
+    if max_cost is not None and mended.cost > max_cost:
+        first = where(text, mended.repairs[0].start)
+        raise Unmendable(f"mending costs {mended.cost:g}, and max_cost is {max_cost:g}; it starts at {first}", text)
+    return mended
+
+
+def where(text: str, position: int) -> str:
+    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+    return f"line {line}, column {column} ({text[position : position + 30]!r})"
+
+
+class _Mending:
+    def __init__(self, constraint: Constraint, text: str, protected: Sequence[Stretch]) -> None:
+        self.constraint, self.text, self.protected = constraint, text, protected
+        self.steps_left, self.furthest = MAX_MEND_STEPS, 0
+
+    def as_text(self) -> Mended:
+        labels = self.constraint.listed if self.constraint.notation == "choices" else ()
+        editor = TextEditor(self.text, first_place(self.constraint.starts[0]), labels)
+        for path in islice(self._paths(editor), MOST_JUDGED):
+            mended = self._result(path)
+            if self._fault(mended) is None:
+                return replace(mended, repairs=tuple(map(_beyond_a_slip, mended.repairs)))
+        raise self._failure()
+
+    def as_json(self) -> Mended:
+        outline, refused = Outline(self.text), set[int]()
+        starts = list(self.constraint.starts)
+        while path := next(self._paths(JsonEditor(self.text, first_place(starts[0]), outline, refused)), None):
+            mended = self._only_trimmed(path) or self._result(path)
+            if (fault := self._fault(mended)) is None:
+                if not any(node.edit.keeps for node in path) and (outline.values or _touches_content(mended)):
+                    raise Unmendable("the text holds no value that fits the schema, even in part", self.text)
+                return mended
+            # The later starts hold more of the schema. Past them, the value that the judge names has to go.
+            position = _source(mended, fault.start)
+            if len(starts) > 1 and not refused:
+                starts = starts[1:2]
+            elif position in refused or not mended.text[: fault.start].strip():
+                shown = f"{mended.text[fault]!r:.80}"
+                raise Unmendable(f"the schema refuses {shown}, and no mending was found that it accepts", self.text)
+            else:
+                refused.add(position)
+        raise self._failure()
+
+    def _paths(self, editor: Editor[Any]) -> Iterator[list[Node]]:
+        allows: Callable[[Edit], bool] | None = self._spares_protected if self.protected else None
+        for focus in FOCI:
+            search = Search(editor, focus._replace(steps=min(focus.steps, self.steps_left)), allows)
+            counted = 0
+            try:
+                for end in search.ends():
+                    self.steps_left, counted = self.steps_left - search.steps + counted, search.steps
+                    yield end.path()
+            except OutOfSteps:
+                continue
+            finally:
+                self.steps_left -= search.steps - counted
+                self.furthest = max(self.furthest, search.furthest)
+            return
+
+    def _fault(self, mended: Mended) -> slice | None:
+        self.steps_left -= JUDGE_STEPS + len(mended.text) // JUDGED_PER_STEP
+        return self.constraint.fault(mended.text)
+
+    def _failure(self) -> Unmendable:
+        blocking = [start for start, end in self.protected if end > self.furthest] or [
+            s for s, _ in self.protected[-1:]
+        ]
+        if blocking:
+            place = where(self.text, blocking[0])
+            return Unmendable(f"no valid text was found that keeps the given text at {place}", self.text)
+        cause = f"takes over {MAX_MEND_STEPS:,} steps" if self.steps_left <= 0 else "found no valid text"
+        place = where(self.text, self.furthest)
+        return Unmendable(f"the text is too far from valid: mending {cause}, and got as far as {place}", self.text)
+
+    def _spares_protected(self, edit: Edit) -> bool:
+        if not self._overlaps(edit.start, edit.end):
+            return True
+        # A new spelling may leave the protected part of a string as it is.
+        changes = Indel.opcodes(self.text[edit.start : edit.end], edit.written)
+        return edit.keeps and not any(
+            change.tag != "equal" and self._overlaps(edit.start + change.src_start, edit.start + change.src_end)
+            for change in changes
+        )
+
+    def _overlaps(self, start: int, end: int) -> bool:
+        index = bisect_right(self.protected, start, key=lambda stretch: stretch[1])
+        return index < len(self.protected) and self.protected[index][0] < end
+
+    def _only_trimmed(self, path: list[Node]) -> Mended | None:
+        """The terms leave out some odd values that the judge accepts, which then need no edits."""
+        trimmed = [*path[:2], path[-1]]
+        if any(node.edit.cost for node in path[2:-1]) and any(node.edit.cost for node in trimmed):
+            mended = self._result(trimmed, doubts=False)
+            if self.constraint.accepts(mended.text):
+                return mended
+        return None
+
+    def _result(self, path: list[Node], doubts: bool = True) -> Mended:
+        doubted = in_doubt(path) if doubts else set()
+        repairs: list[Repair] = []
+        pieces, done = [], 0
+        for node in path:
+            edit = node.edit
+            if not edit.cost:
+                continue
+            # A new mark goes before the white space, unless an edit has passed that.
+            start, end = max(edit.start, done), max(edit.end, done)
+            repair = Repair(start, self.text[start:end], edit.written, node in doubted, edit.content)
+            if repairs and start == done:
+                repair = _joined(repairs.pop(), repair)
+            repairs.append(repair)
+            pieces += self.text[done:start], edit.written
+            done = end
+        cost = sum(node.edit.cost for node in path) / MARK
+        return Mended("".join(pieces) + self.text[done:], cost, tuple(repairs))
+
+
+def _joined(first: Repair, second: Repair) -> Repair:
+    before, after = first.before + second.before, first.after + second.after
+    return Repair(first.start, before, after, first.ambiguous or second.ambiguous, first.content or second.content)
+
+
+def _touches_content(mended: Mended) -> bool:
+    return any(repair.content for repair in mended.repairs)
+
+
+def _beyond_a_slip(repair: Repair) -> Repair:
+    """One letter of a fixed word is spelling. More may make another word."""
+    added = Indel.distance(repair.before.casefold(), repair.after.casefold())
+    return replace(repair, content=True) if added > 1 and sum(map(str.isalpha, repair.after)) > 1 else repair
+
+
+def _source(mended: Mended, position: int) -> int:
+    """Where a character of the mended text came from."""
+    shift = 0
+    for repair in mended.repairs:
+        if position < repair.start + shift:
+            break
+        if position < repair.start + shift + len(repair.after):
+            return repair.start
+        shift += len(repair.after) - len(repair.before)
+    return position - shift

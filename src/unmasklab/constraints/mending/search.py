@@ -1,0 +1,188 @@
+"""The cheapest edits that make a text valid: a shortest path over (position in the text, place in the constraint).
+
+Take `[1 2` as a list of integers. Reading is free, so the search first runs through `[` and `1`, and is stuck at `2`.
+Each node on that run waits with the price of its cheapest edit, and Dijkstra's order does the rest:
+
+    cost   node          reached by
+    0      `[1` | `2`    reading
+    100    `[1,` | `2`   a new comma; reading then goes on to `[1,2` |
+    100    `[1]` | `2`   a new bracket; the text may end here, but trimming `2` drops content, for 360 more
+    200    `[1,2]` |     a new bracket after the first of these: the text is used up and valid, so this is the answer
+
+Two paths to one node have the same future, so only the cheaper goes on. If they cost the same and wrote different
+things, the edits in which they differ are ambiguous.
+
+With no `Focus` this is exact, but every fault makes it try dearer edits in all the text before. A focus keeps it near
+the fault, as in CPCT+ (Diekmann and Tratt, 2020): once a path has read some way on, what lies behind is settled.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from unmasklab.constraints.mending.edits import Edit
+
+State = TypeVar("State", bound=Hashable)
+#: An edit, the position from which the text goes on, and the state that it leads to. None ends the text.
+Move = tuple[Edit, int, State | None]
+Moves = Callable[[int, State], Iterable[Move[State]]]
+
+# The steps that count for trying the edits of one node, and for meeting a new state. Reading a piece counts as one.
+EDIT_STEPS, STATE_STEPS = 8, 20
+# An edit or a piece counts one more step for each so many characters.
+LONG = 32
+
+
+class Editor(Protocol[State]):
+    """The moves on one text."""
+
+    #: Kinds of moves, from cheap to dear, each with the least that one of them costs.
+    tiers: Sequence[tuple[int, Moves[State]]]
+
+    def starts(self) -> Iterable[Move[State]]: ...
+
+    def read(self, position: int, state: State) -> Move[State] | None:
+        """The move that costs nothing, if there is one."""
+
+
+class Focus(NamedTuple):
+    #: How many pieces before the furthest one may still be edited.
+    behind: int
+    #: How many nodes at one position are edited, of those that have touched content equally often.
+    width: int
+    #: The steps after which the search gives up.
+    steps: int
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    cost: int
+    position: int
+    state: Any
+    before: "Node | None"
+    edit: Edit
+    #: How many pieces its path has kept, and how many of its edits touch content.
+    kept: int
+    touched: int
+    #: Other paths that came here at the same cost.
+    rivals: "tuple[Node, ...]" = field(default=())
+
+    def path(self) -> "list[Node]":
+        nodes = [self]
+        while nodes[-1].before:
+            nodes.append(nodes[-1].before)
+        return nodes[::-1]
+
+
+class Search:
+    def __init__(self, editor: Editor[Any], focus: Focus, allows: Callable[[Edit], bool] | None) -> None:
+        self._editor, self._focus, self._allows = editor, focus, allows
+        #: By cost: a node to visit, with the tier -1, or one whose edits of a tier are due.
+        self._waiting: list[tuple[int, int, int, Node]] = []
+        self._order = count()
+        self._visited: dict[tuple[int, Hashable], Node] = {}
+        self._states: set[Hashable] = set()
+        self._edited: Counter[tuple[int, int, int]] = Counter()
+        #: The position at which a path had first kept so many pieces.
+        self._reached = [0]
+        self.steps = 0
+
+    @property
+    def furthest(self) -> int:
+        return self._reached[-1]
+
+    def ends(self) -> Iterator[Node]:
+        """The last nodes of whole paths, cheapest first."""
+        self._offer(Node(0, 0, None, None, Edit(0, 0, ""), 0, 0), self._editor.starts())
+        ends: list[Node] = []
+        while self._waiting:
+            cost, _, tier, node = heappop(self._waiting)
+            if node.state is None:
+                ends.append(node)
+            elif node.position >= self._reached[max(len(self._reached) - 1 - self._focus.behind, 0)]:
+                if tier < 0:
+                    self._run(node)
+                else:
+                    self._edit(node, tier)
+                if self.steps > self._focus.steps:
+                    raise OutOfSteps
+            if ends and (not self._waiting or self._waiting[0][0] > cost):
+                for end in ends:
+                    end.rivals = tuple(other for other in ends if other is not end)
+                yield from ends
+                ends = []
+
+    def _run(self, node: Node) -> None:
+        """Read on for as long as that is free."""
+        run: list[Node] = []
+        while self.steps <= self._focus.steps:
+            known = self._visited.setdefault((node.position, node.state), node)
+            if known is not node:
+                if known.cost == node.cost:
+                    known.rivals += (node,)
+                break
+            run.append(node)
+            if node.state not in self._states:
+                self._states.add(node.state)
+                self.steps += STATE_STEPS
+            if node.kept == len(self._reached):
+                self._reached.append(node.position)
+            move = self._editor.read(node.position, node.state)
+            if move is None:
+                break
+            edit, position, state = move
+            self.steps += 1 + (position - node.position) // LONG
+            node = Node(node.cost, position, state, node, edit, node.kept + 1, node.touched)
+            if state is None:
+                self._wait(node, -1)
+                break
+        for passed in run[-1 - self._focus.behind :]:
+            self._wait(passed, 0)
+
+    def _edit(self, node: Node, tier: int) -> None:
+        crowd = node.position, node.touched, tier
+        self._edited[crowd] += 1
+        if self._edited[crowd] > self._focus.width:
+            return
+        self.steps += EDIT_STEPS
+        self._offer(node, self._editor.tiers[tier][1](node.position, node.state))
+        if tier + 1 < len(self._editor.tiers):
+            self._wait(node, tier + 1)
+
+    def _offer(self, node: Node, moves: Iterable[Move[Any]]) -> None:
+        for edit, position, state in moves:
+            self.steps += 1 + len(edit.written) // LONG
+            if self._allows is None or self._allows(edit):
+                kept, touched = node.kept + edit.keeps, node.touched + edit.content
+                self._wait(Node(node.cost + edit.cost, position, state, node, edit, kept, touched), -1)
+
+    def _wait(self, node: Node, tier: int) -> None:
+        cost = node.cost if tier < 0 else node.cost + self._editor.tiers[tier][0]
+        heappush(self._waiting, (cost, next(self._order), tier, node))
+
+
+def in_doubt(path: list[Node]) -> set[Node]:
+    """The nodes of a path for which another of the same cost writes something else."""
+    index = {node: number for number, node in enumerate(path)}
+    doubted: set[Node] = set()
+    for node in path:
+        for rival in node.rivals:
+            theirs = [rival]
+            while (fork := theirs[-1].before) and fork not in index:
+                theirs.append(fork)
+            assert fork, "all paths have one root"
+            ours = path[index[fork] + 1 : index[node] + 1]
+            if _written(ours) != _written(theirs[::-1]):
+                doubted.update(ours)
+    return doubted
+
+
+def _written(nodes: list[Node]) -> list[str]:
+    return "".join(node.edit.written for node in nodes).split()

@@ -1,0 +1,47 @@
+"""What it costs to take a word for a name that the schema lists."""
+
+import re
+from functools import lru_cache
+
+from rapidfuzz.distance import OSA, Postfix, Prefix
+
+from unmasklab.constraints.mending.edits import GUESS, MARK, REPEAT, RESPELL
+
+# A stretch that a name has lost or gained costs the first, and the second for each letter, up to the third.
+STRETCH, LETTER, LONG_STRETCH = 60, 8, 250
+# A name needs so many letters for each slip that is taken for a typing error.
+LETTERS_PER_SLIP = 4
+#: What other providers call the two keys of a tool call.
+_OTHER_WORDS = {"arguments": ("args", "input", "parameters", "params"), "name": ("function", "tool", "toolname")}
+
+
+@lru_cache(maxsize=20_000)
+def renaming(word: str, name: str, is_key: bool) -> tuple[int, bool]:
+    """The cost, and whether spelling alone fails to justify it."""
+    ours, theirs = _letters(word), _letters(name)
+    if ours == theirs and ours:
+        return (RESPELL if word.casefold() == name.casefold() else REPEAT), False
+    if is_key and ours in _OTHER_WORDS.get(name, ()):
+        return MARK, False
+    shorter, longer = sorted((word, name), key=len)
+    extra, head = len(longer) - len(shorter), Prefix.similarity(word, name)
+    same_digits = re.findall(r"\d", word) == re.findall(r"\d", name)
+    if head + Postfix.similarity(word, name) >= len(shorter):
+        if longer is word and head + Postfix.similarity(word, name) >= len(word):
+            return REPEAT, False
+        # A label with a stretch more or less may mean the opposite, as "unsafe" does.
+        is_slip = extra == 1 and len(shorter) >= LETTERS_PER_SLIP and head > 0 and same_digits
+        is_clear = is_slip or (is_key and longer is name and extra <= len(word))
+        if is_clear or longer is name:
+            return min(STRETCH + LETTER * extra, LONG_STRETCH), not is_clear
+        if extra < len(name):
+            return LONG_STRETCH, True
+    slips = OSA.distance(ours, theirs)
+    if same_digits and ours[:1] == theirs[:1] and slips <= min(len(theirs) // LETTERS_PER_SLIP, 2):
+        return MARK * max(slips, 1), slips > 1 or not (is_key or len(theirs) > LETTERS_PER_SLIP + 1)
+    return GUESS + round(30 * OSA.normalized_distance(ours, theirs)), True
+
+
+def _letters(word: str) -> str:
+    """A sign or a point beside a digit is no mere separator."""
+    return re.sub(r"[\s_]|[-.](?!\d)", "", word.casefold())
