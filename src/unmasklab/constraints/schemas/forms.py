@@ -19,7 +19,7 @@ from unmasklab.constraints.schemas.judge import is_multiple
 from unmasklab.constraints.schemas.numerals import numerals, spellings
 from unmasklab.constraints.schemas.schema import ALWAYS, Schema
 from unmasklab.constraints.schemas.shapes import Shaper
-from unmasklab.constraints.schemas.unions import CONTAINERS, FREE, WORDS, Demands, Meant, Shape, demand
+from unmasklab.constraints.schemas.unions import CONTAINERS, FREE, WORDS, Demands, JsonShape, Meant, demand
 from unmasklab.constraints.terms.terms import NEVER, NOTHING, Term, both, either, length, literal
 
 # The bytes of a property's quotes, colon and comma; and of a whole one that is there only to make up a count.
@@ -46,7 +46,7 @@ class Forms:
 
     def __init__(self, shaper: Shaper, longest: float, unmeant: bool) -> None:
         self.longest, self._shaper, self._unmeant = longest, shaper, unmeant
-        self._by_shape: dict[Shape, Form] = {}
+        self._by_shape: dict[JsonShape, Form] = {}
         self._by_demands: dict[Demands, list[Form]] = {}
         self._least: dict[Demands, int] = {}
 
@@ -80,7 +80,10 @@ class Forms:
                     self._least[one], lowered = least, True
 
     def has_few_keys(self, demands: Demands, room: int, depth: int = 0) -> bool:
-        """Whether every object names all its keys, and the objects around any one value name at most `room`."""
+        """Whether every object names all its keys, and the objects around any one value name at most `room`.
+
+        A context remembers the keys seen, so only such a schema has few enough contexts to list them all.
+        """
         for form in self.of(demands):
             if form.kind == "array":
                 inner, left = [*form.named.values(), form.others], room
@@ -110,16 +113,18 @@ class Forms:
         ]
         return f"at {schemas[0].where}, no value has {' and '.join(stated)}"
 
-    def _form(self, shape: Shape) -> "Form":
+    def _form(self, shape: JsonShape) -> "Form":
         if shape not in self._by_shape:
             self._by_shape[shape] = Form(shape, self, len(self._by_shape))
         return self._by_shape[shape]
 
 
 class Form:
-    def __init__(self, shape: Shape, forms: Forms, number: int) -> None:
-        self.shape, self.forms, self.kind, self.number = shape, forms, shape.kind, number
-        #: The bounds on its size.
+    def __init__(self, shape: JsonShape, forms: Forms, number: int) -> None:
+        self.shape, self.forms, self.kind = shape, forms, shape.kind
+        #: Forms are sorted by this, so that the same ones make the same lexeme.
+        self.number = number
+        #: The bounds on its size. An upper bound that is left to the judge is infinite here.
         self.fewest = int(max(shape.low, 0))
         self.most = shape.high if shape.high <= max(forms.longest, 2 * self.fewest) else math.inf
 

@@ -1,7 +1,7 @@
 """The shapes of the values that fit, and of those that fail, a schema's keywords without logic.
 
-`{"type": "string", "minLength": 2}` is fitted by `Shape("string", low=2)`. It is failed by the shapes of the six other
-kinds, and by `Shape("string", high=1)`. Each union may hold too much, but never too little.
+`{"type": "string", "minLength": 2}` is fitted by `JsonShape("string", low=2)`. It is failed by the shapes of the six
+other kinds, and by `JsonShape("string", high=1)`. Each union may hold too much, but never too little.
 """
 
 import math
@@ -20,9 +20,9 @@ from unmasklab.constraints.schemas.unions import (
     KINDS,
     WORDS,
     Demands,
+    JsonShape,
     Meant,
     Members,
-    Shape,
     Shapes,
     demand,
 )
@@ -46,7 +46,7 @@ def failing(schema: Schema) -> Iterator[Shapes]:
     if "type" in stated:
         yield [shape for shape in EVERY if shape.kind not in _kinds(stated["type"])]
         if "integer" in stated["type"] and "number" not in stated["type"]:
-            yield [Shape("number", terms=frozenset([read_pattern(r"-?[0-9]+\.0*[1-9][0-9]*").whole()]))]
+            yield [JsonShape("number", terms=frozenset([read_pattern(r"-?[0-9]+\.0*[1-9][0-9]*").whole()]))]
     for kind in KINDS:
         for keyword in KEYWORDS.get(kind, ()):
             if keyword in stated:
@@ -55,12 +55,12 @@ def failing(schema: Schema) -> Iterator[Shapes]:
         yield _other_values(values)
 
 
-def having(key: str) -> Shape:
-    return Shape("object", required=frozenset([key]))
+def having(key: str) -> JsonShape:
+    return JsonShape("object", required=frozenset([key]))
 
 
-def lacking(key: str) -> Shape:
-    return Shape("object", members=_one_member(key, BARRED))
+def lacking(key: str) -> JsonShape:
+    return JsonShape("object", members=_one_member(key, BARRED))
 
 
 def _within_limits(stated: dict[str, Any]) -> Shapes:
@@ -71,7 +71,7 @@ def _within_limits(stated: dict[str, Any]) -> Shapes:
         return EVERY
     shapes = []
     for kind in KINDS if types is None else _kinds(types):
-        shape = Shape(kind, Meant.YES if types or kind in limited else Meant.NO)
+        shape = JsonShape(kind, Meant.YES if types or kind in limited else Meant.NO)
         if kind == "number" and types:
             shape = shape._replace(whole="number" not in types)
         if kind in limited:
@@ -81,7 +81,7 @@ def _within_limits(stated: dict[str, Any]) -> Shapes:
     return shapes
 
 
-def _limit_number(shape: Shape, stated: dict[str, Any]) -> Shape:
+def _limit_number(shape: JsonShape, stated: dict[str, Any]) -> JsonShape:
     return shape._replace(
         low=max(stated.get("minimum", -math.inf), _beyond(stated.get("exclusiveMinimum", -math.inf), 1)),
         high=min(stated.get("maximum", math.inf), _beyond(stated.get("exclusiveMaximum", math.inf), -1)),
@@ -90,7 +90,7 @@ def _limit_number(shape: Shape, stated: dict[str, Any]) -> Shape:
     )
 
 
-def _limit_string(shape: Shape, stated: dict[str, Any]) -> Shape:
+def _limit_string(shape: JsonShape, stated: dict[str, Any]) -> JsonShape:
     terms = []
     if "pattern" in stated:
         terms.append(read_ecma(stated["pattern"]).term)
@@ -100,7 +100,7 @@ def _limit_string(shape: Shape, stated: dict[str, Any]) -> Shape:
     return shape._replace(low=low, high=high, terms=frozenset(terms))
 
 
-def _limit_array(shape: Shape, stated: dict[str, Any]) -> Shape:
+def _limit_array(shape: JsonShape, stated: dict[str, Any]) -> JsonShape:
     named = dict(enumerate(map(demand, stated.get("prefixItems", ()))))
     others = demand(stated["items"]) if "items" in stated else None
     contained = [(demand(stated["contains"]), stated.get("minContains", 1))] if "contains" in stated else []
@@ -113,7 +113,7 @@ def _limit_array(shape: Shape, stated: dict[str, Any]) -> Shape:
     )
 
 
-def _limit_object(shape: Shape, stated: dict[str, Any]) -> Shape:
+def _limit_object(shape: JsonShape, stated: dict[str, Any]) -> JsonShape:
     named = {name: demand(one) for name, one in stated.get("properties", {}).items()}
     patterns = [(read_ecma(pattern).term, demand(one)) for pattern, one in stated.get("patternProperties", {}).items()]
     others = demand(stated["additionalProperties"]) if "additionalProperties" in stated else None
@@ -135,15 +135,15 @@ def _breaking(kind: str, keyword: str, stated: dict[str, Any]) -> Shapes:
     value = stated[keyword]
     match keyword:
         case "minimum" | "exclusiveMinimum":
-            return [Shape(kind, high=_beyond(value, -1) if keyword == "minimum" else value)]
+            return [JsonShape(kind, high=_beyond(value, -1) if keyword == "minimum" else value)]
         case "maximum" | "exclusiveMaximum":
-            return [Shape(kind, low=_beyond(value, 1) if keyword == "maximum" else value)]
+            return [JsonShape(kind, low=_beyond(value, 1) if keyword == "maximum" else value)]
         case "minLength" | "minItems" | "minProperties":
-            return [Shape(kind, high=value - 1)] if value else []
+            return [JsonShape(kind, high=value - 1)] if value else []
         case "maxLength" | "maxItems" | "maxProperties":
-            return [Shape(kind, low=value + 1)]
+            return [JsonShape(kind, low=value + 1)]
         case "pattern" if read_ecma(value).exact:
-            return [Shape(kind, terms=frozenset([without(read_ecma(value).term)]))]
+            return [JsonShape(kind, terms=frozenset([without(read_ecma(value).term)]))]
         case "required":
             return [lacking(key) for key in value]
         case "dependentRequired":
@@ -156,18 +156,18 @@ def _breaking(kind: str, keyword: str, stated: dict[str, Any]) -> Shapes:
             ]
         case "prefixItems":
             return [
-                Shape(kind, low=index + 1, members=_one_member(index, demand(schema, False)))
+                JsonShape(kind, low=index + 1, members=_one_member(index, demand(schema, False)))
                 for index, schema in enumerate(value)
             ]
         case "items":
-            return [Shape(kind, contained=frozenset([(demand(value, False), 1)]))]
+            return [JsonShape(kind, contained=frozenset([(demand(value, False), 1)]))]
         case "contains" if not stated.keys() & {"minContains", "maxContains"}:
-            return [Shape(kind, members=frozenset([Members({}, others=demand(value, False))]))]
+            return [JsonShape(kind, members=frozenset([Members({}, others=demand(value, False))]))]
         case "uniqueItems":
-            return [Shape(kind, low=2)] if value else []
+            return [JsonShape(kind, low=2)] if value else []
         case "additionalProperties" | "patternProperties" | "propertyNames" | "unevaluatedProperties":
-            return [Shape(kind, low=1)] if value is not ALWAYS else []
-    return [Shape(kind)]
+            return [JsonShape(kind, low=1)] if value is not ALWAYS else []
+    return [JsonShape(kind)]
 
 
 def _listed_values(stated: dict[str, Any]) -> Iterator[list[Any]]:
@@ -188,18 +188,18 @@ def _constants(values: list[Any], where: str) -> Shapes:
                 named = {key: demand(Schema(where, {"const": member})) for key, member in pairs}
                 required = frozenset(value if kind == "object" else ())
                 members = frozenset([Members(named, others=BARRED)])
-                shapes.append(Shape(kind, Meant.YES, len(named), len(named), members=members, required=required))
+                shapes.append(JsonShape(kind, Meant.YES, len(named), len(named), members=members, required=required))
         elif own:
-            shapes.append(Shape(kind, Meant.YES, values=frozenset(own)))
+            shapes.append(JsonShape(kind, Meant.YES, values=frozenset(own)))
     return shapes
 
 
 def _other_values(values: list[Any]) -> Shapes:
     return [
-        *(Shape(word) for word in WORDS if not _of_kind(values, word)),
-        Shape("number", terms=frozenset([without(spellings(_of_kind(values, "number"), whole=False))])),
-        Shape("string", terms=frozenset([without(either(map(literal, _of_kind(values, "string"))))])),
-        *map(Shape, CONTAINERS),
+        *(JsonShape(word) for word in WORDS if not _of_kind(values, word)),
+        JsonShape("number", terms=frozenset([without(spellings(_of_kind(values, "number"), whole=False))])),
+        JsonShape("string", terms=frozenset([without(either(map(literal, _of_kind(values, "string"))))])),
+        *map(JsonShape, CONTAINERS),
     ]
 
 

@@ -112,7 +112,7 @@ class _Progress(metaclass=Interned):
 
 
 def _closing(progress: Collection[_Progress], outer: "_Value") -> Context | None:
-    """The context after a closing bracket."""
+    """The context after the closing bracket of the value that began at `outer`; None if it may not close yet."""
     onward = outer.reached({one.form for one in progress if one.rest == 0})
     if not onward:
         return None
@@ -133,15 +133,15 @@ def _after_member(progress: frozenset[_Progress], outer: "_Value", mark: str) ->
 
 
 class _Value(Context):
-    """Before a value. `outer` stood before its container, and `unopened` are arrays that may close at once instead."""
+    """Before a value. `outer` stood before its container, and `still_empty` are arrays that may close instead."""
 
     def __init__(
-        self, forms: Forms, options: frozenset[Option], outer: "_Value | None", unopened: frozenset[_Progress]
+        self, forms: Forms, options: frozenset[Option], outer: "_Value | None", still_empty: frozenset[_Progress]
     ) -> None:
-        self.forms, self.options, self.outer, self.unopened = forms, options, outer, unopened
+        self.forms, self.options, self.outer, self.still_empty = forms, options, outer, still_empty
         #: For each form that the value may have, the bytes that the text needs after it and its punctuation.
         self.beyond: dict[Form, int] = {}
-        container = "array" if unopened else None
+        container = "array" if still_empty else None
         for demands, progress in options:
             rest = 0
             if progress and outer:
@@ -161,7 +161,7 @@ class _Value(Context):
         for form in self.beyond:
             if bracket := _OPENING.get(form.kind):
                 rests[bracket] = min(rests[bracket], form.least() - 1 + self.after_closing(form))
-        for array in self.unopened:
+        for array in self.still_empty:
             if array.rest == 0 and self.outer:
                 rests["]"] = min(rests["]"], self.outer.after_closing(array.form))
         return rests
@@ -185,7 +185,7 @@ class _Value(Context):
             return _next_member(frozenset(fresh), self, first=True)
         assert self.outer, "the whole text's scalars end with the text"
         if min(goals) < len(_BRACKETS):
-            return _closing(self.unopened, self.outer)
+            return _closing(self.still_empty, self.outer)
         onward = self.reached({self.scalars[goal - len(_BRACKETS)] for goal in goals})
         alive = frozenset(one for one in onward if one and one.count != SPOILT)
         return _after_member(alive, self.outer, mark) if alive else None

@@ -20,8 +20,8 @@ from unmasklab.constraints.schemas.unions import (
     FREE,
     MOST_SHAPES,
     Demands,
+    JsonShape,
     Members,
-    Shape,
     Shapes,
     all_of,
     any_of,
@@ -115,7 +115,7 @@ class Shaper:
         return all_of([own, *(self._of(rival, False) for rival in rivals)], MOST_SHAPES // len(branches))
 
 
-def _with_unevaluated(shape: Shape, schema: Schema) -> Shape:
+def _with_unevaluated(shape: JsonShape, schema: Schema) -> JsonShape:
     """`unevaluatedProperties` and `unevaluatedItems` hold for the members that nothing else in a shape speaks of."""
     rest = schema.keywords.get(_UNEVALUATED.get(shape.kind, ""))
     if rest is None or shape.contained or any(members.others is not None for members in shape.members):

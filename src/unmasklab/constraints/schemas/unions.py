@@ -1,7 +1,7 @@
 """Shapes, which are sets of JSON values without logic, and how unions of them combine.
 
-A shape has one kind and some limits: `Shape("number", low=1, high=9, whole=True)` is the integers from 1 to 9. A list
-of shapes is their union. It only names the demands on its members, so a schema may hold itself.
+A shape has one kind and some limits: `JsonShape("number", low=1, high=9, whole=True)` is the integers from 1 to 9. A
+list of shapes is their union. A shape only names the demands on its members, so a schema may hold itself.
 """
 
 import math
@@ -53,7 +53,7 @@ class Members:
     others: Demands | None = None
 
 
-class Shape(NamedTuple):
+class JsonShape(NamedTuple):
     kind: str
     meant: Meant = Meant.UNSAID
     #: The bounds, both included, of a number, or of the size of anything else.
@@ -90,8 +90,8 @@ class Shape(NamedTuple):
         return FREE.union(*found)
 
 
-Shapes = list[Shape]
-EVERY: Shapes = [Shape(kind) for kind in KINDS]
+Shapes = list[JsonShape]
+EVERY: Shapes = [JsonShape(kind) for kind in KINDS]
 
 
 def any_of(unions: Iterable[Shapes]) -> Shapes:
@@ -106,6 +106,7 @@ def all_of(unions: Iterable[Shapes], most: int = MOST_SHAPES) -> Shapes:
             found = union
             continue
         added, pairs = len(found) + len(union), len(found) * len(union)
+        # So many pairs would take long to try, and would hardly leave few enough shapes.
         if union is EVERY or pairs > most**2 + len(KINDS) * added:
             continue
         met = (_meet(one, other) for one in found for other in union if one.kind == other.kind)
@@ -115,10 +116,10 @@ def all_of(unions: Iterable[Shapes], most: int = MOST_SHAPES) -> Shapes:
     return found
 
 
-def _meet(one: Shape, other: Shape) -> Shape | None:
+def _meet(one: JsonShape, other: JsonShape) -> JsonShape | None:
     """The values that have both shapes; None where it is plain that none do."""
     listed = [shape.values for shape in (one, other) if shape.values is not None]
-    met = Shape(
+    met = JsonShape(
         kind=one.kind,
         meant=max(one.meant, other.meant),
         low=max(one.low, other.low),
