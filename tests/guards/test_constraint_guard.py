@@ -243,7 +243,8 @@ def test_sentencepiece_tokens_give_their_bytes():
     tokenizer = sentencepiece(byte_fallback=True)
     spelt = token_bytes(tokenizer)
     assert b"".join(spelt[token] for token in tokenizer.encode("the é🦜")).decode() == " the é🦜"
-    assert not spelt.keys() & tokenizer.convert_tokens_to_ids(["<unk>", "<tool_call>"])
+    assert tokenizer.unk_token_id not in spelt
+    assert spelt[tokenizer.convert_tokens_to_ids("<tool_call>")] == b"<tool_call>"
 
 
 def test_tokenizers_that_cannot_serve_are_refused(model):

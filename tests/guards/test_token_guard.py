@@ -11,7 +11,7 @@ from fake_devices import fake_device
 from guard_support import answer, blank, guard_of, ids_of, noise, tokenizer, written
 from guard_validity import is_valid
 from support import skip_without_model
-from tiny_models import sentencepiece
+from tiny_models import bert_tokenizer, sentencepiece
 
 import unmasklab as ul
 
@@ -22,6 +22,16 @@ def test_choices_may_be_thousands_of_plain_labels():
     guard = guard_of(choices=labels)
     assert set(written(guard)) <= set(labels)
     assert [answer(guard, label) for label in labels[::500]] == labels[::500]
+
+
+def test_added_tokens_can_be_written_but_special_ones_cannot():
+    own = bert_tokenizer()
+    own.add_tokens(["<tool_call>", "</tool_call>"])
+    guard = ul.TokenGuard(own, regex="<tool_call>.2</tool_call>")
+    for middle, stays in ("1", True), ("[PAD]", False):
+        ids = torch.tensor([own.convert_tokens_to_ids(["<tool_call>", middle, "2", "</tool_call>"])])
+        drawn = guard.draw(30.0 * torch.nn.functional.one_hot(ids, len(own)), blank(4))
+        assert (drawn == ids).tolist() == [[True, stays, True, True]]
 
 
 def test_a_grammar_may_be_one_line_of_text():

@@ -15,13 +15,16 @@ _SPLIT_TEXT = "x 🦜𓂀龘 x"
 
 
 def token_bytes(tokenizer: Any) -> dict[int, bytes]:
-    """By id. Markers are left out: special tokens, and added ones such as <tool_call> that are not whitespace."""
-    markers = {token for name, token in tokenizer.get_added_vocab().items() if name.strip(" \t\n▁")}
-    markers.update(tokenizer.all_special_ids)
-    names = {token: name for name, token in tokenizer.get_vocab().items() if token not in markers}
-    for spell in (_byte_level, _sentencepiece):
+    """By id. Special tokens are no text, and are left out. Other added ones, such as <tool_call>, are their names."""
+    added = tokenizer.added_tokens_decoder
+    special = {*tokenizer.all_special_ids, *(token for token, one in added.items() if one.special)}
+    whole = {token: one.content for token, one in added.items() if one.content.strip(" \t\n▁")}
+    apart = {*tokenizer.all_special_ids, *whole}
+    names = {token: name for name, token in tokenizer.get_vocab().items() if token not in apart}
+    for spell, spell_added in (_byte_level, str.encode), (_sentencepiece, _sentencepiece):
         if _decodes_alike(tokenizer, names, spell):
-            return {token: spell(name) for token, name in names.items() if name}
+            spelt = {token: spell(name) for token, name in names.items() if name}
+            return spelt | {token: spell_added(name) for token, name in whole.items() if token not in special}
     raise InputError(
         f"the bytes of this tokenizer's tokens cannot be recovered: {type(tokenizer).__name__} does not decode by "
         "joining them (WordPiece, as in BERT, guesses the spaces); a constraint needs a byte-level BPE or "
