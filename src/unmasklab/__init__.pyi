@@ -14,6 +14,7 @@ from .core.protocols import Guard as Guard
 from .core.sampling import Sampler as Sampler
 from .core.view import Step as Step
 from .core.view import View as View
+from .decoders.schedules import Schedule as Schedule
 from .decoders.specs import load_decoder as load_decoder
 from .decoding.loop import decode as decode
 from .decoding.loop import start as start

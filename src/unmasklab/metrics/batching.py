@@ -1,11 +1,11 @@
 """Which decodes give each row the same result whatever rows stand beside it, so that rows can share their work.
 
-Only the oracle and the package's own decoders are trusted with that, and no subclass of them.
+Only the oracle and the package's own decoders are trusted with that, and of their subclasses only plain schedules.
 """
 
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.decoders.adaptive import Autoregressive, EntropyBounded, Threshold
-from unmasklab.decoders.schedules import Gaussian, Uniform
+from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoders.top_k import Confidence, Entropy, Halton, Margin
 from unmasklab.decoding.loop import Progress
 from unmasklab.oracle.oracle import Oracle
@@ -20,7 +20,7 @@ def chooses_by_canvas(denoiser: Denoiser, decoder: Decoder) -> bool:
 
 def draws_row_by_row(denoiser: Denoiser, decoder: Decoder) -> bool:
     """Whether each row's random choices are all made before the next row's. Rows at the end then change no other."""
-    return _is_plain(denoiser, decoder) and type(decoder) in (Uniform, Gaussian)
+    return _is_plain(denoiser, decoder) and isinstance(decoder, Schedule) and decoder.follows_p_alone()
 
 
 def _is_plain(denoiser: Denoiser, decoder: Decoder) -> bool:
