@@ -25,6 +25,9 @@
     - threshold:theta=0.5
     - threshold:theta=0.7
     - threshold:theta=0.9
+    - dream
+    - fastdllm
+    - llada2
     - halton
     - bisect
     - bisect:gamma=0.5

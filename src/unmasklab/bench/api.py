@@ -21,6 +21,7 @@ from unmasklab.bench.objects import PREFIX, NamedObject, Names, SpecOrObject
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.decoding.run import GIVEN, Run
 from unmasklab.metrics.accuracy import judge
 from unmasklab.oracle.oracle import Oracle
@@ -43,7 +44,7 @@ def measure(
     seed: int = Cell.seed,
     denoiser: str | os.PathLike[str] | Denoiser | Callable[..., Any] = Cell.denoiser,
     prompts: PromptsLike = None,
-    sampler: str = Cell.sampler,
+    sampler: str | Sampler = Cell.sampler,
     temperature: float = Cell.temperature,
     top_p: float = Cell.top_p,
     guard: bool = Cell.guard,
@@ -67,7 +68,7 @@ def measure(
     prompts
         Partial canvases, a file of them, or a rule such as "span:8-16". A `Run` brings its own.
     sampler, temperature, top_p, guard
-        As in `decode`.
+        As in `decode`. A results row has no column for a `Sampler`'s `top_k`, so that is refused.
 
     Returns
     -------
@@ -81,6 +82,11 @@ def measure(
         )
     if not isinstance(guard, bool | np.bool_) and guard is not oracle:
         raise InputError(f"guard is {guard!r:.80}, but must be True or False")
+    if isinstance(sampler, Sampler):
+        drawing = as_sampler(sampler, temperature, top_p)
+        if drawing.top_k is not None:
+            raise InputError("a results row has no column for top_k; leave it out, or use decode, law or split_error")
+        sampler, temperature, top_p = drawing.name, drawing.temperature, drawing.top_p
     names = Names()
     is_made = isinstance(decoder, Run | list) or hasattr(decoder, "shape")
     cell = Cell.of(

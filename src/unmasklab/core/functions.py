@@ -1,6 +1,8 @@
 """Any function that gives logits, as a denoiser."""
 
 import sys
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from unmasklab.core.arrays import Canvases, RowFloats
+from unmasklab.core.arrays import Canvases, RowFloats, SlotFlags
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.predictions import ArrayPrediction, Prediction
@@ -17,6 +19,8 @@ from unmasklab.core.settings import Settings
 
 # Past this vocabulary a tensor of logits stays on its device, and is summarised there in float32.
 LARGEST_TABLE = 4_096
+# Each thread's last prediction that reads a function's own tensor, weakly held.
+_borrower = threading.local()
 
 
 class _Ids(Settings):
@@ -66,14 +70,11 @@ class FunctionDenoiser(Denoiser):
 
     def __call__(self, canvas: Canvases, t: RowFloats | None = None) -> Prediction:
         canvas = np.asarray(canvas)
+        _end_borrowing()
         logits, masked = self._logits(canvas), canvas == self.mask_id
         if not isinstance(logits, np.ndarray):
             if self.vocab_size > LARGEST_TABLE:
-                from unmasklab.core.logits import LogitsPrediction
-
-                rows = self._without_mask(logits[masked])
-                self._check_finite(rows.amax(dim=1).isfinite().all())
-                return LogitsPrediction(rows, masked, self.mask_id, lambda: self._without_mask(logits[~masked]))
+                return self._on_device(logits, masked)
             logits = logits.cpu().double().numpy()
         table = np.full((*canvas.shape, self.vocab_size), -np.inf)
         table[:, :, : logits.shape[2]] = logits
@@ -108,12 +109,38 @@ class FunctionDenoiser(Denoiser):
             )
         return logits
 
+    def _on_device(self, logits: Any, masked: SlotFlags) -> Prediction:
+        """Copies and checks only the rows that are asked for."""
+        import torch
+
+        from unmasklab.core.logits import LazyLogits
+
+        flat, slots = logits.flatten(0, 1), torch.as_tensor(np.flatnonzero(masked), device=logits.device)
+
+        def rows(places: Any) -> Any:
+            made = self._without_mask(flat.index_select(0, slots[places]).float())
+            self._check_finite(made.amax(dim=1).isfinite().all())
+            return made
+
+        empty = flat.new_empty(0, self.vocab_size)
+        prediction = LazyLogits(rows, empty, masked, self.mask_id, lambda: self._without_mask(logits[~masked]))
+        _borrower.latest = weakref.ref(prediction)
+        return prediction
+
     def _without_mask(self, rows: Any) -> Any:
-        padded = rows.new_full((len(rows), self.vocab_size), -np.inf)
-        padded[:, : rows.shape[1]] = rows
-        padded[:, self.mask_id] = -np.inf
-        return padded
+        """Changes `rows`, which are a copy."""
+        if rows.shape[1] < self.vocab_size:
+            rows = sys.modules["torch"].nn.functional.pad(rows, (0, 1))
+        rows[:, self.mask_id] = -np.inf
+        return rows
 
     def _check_finite(self, finite: Any) -> None:
         if not finite:
             raise InputError(f"the denoiser {self.name} gave a masked slot NaN or +inf, or no token but MASK")
+
+
+def _end_borrowing() -> None:
+    """A function may write over its last answer, as a CUDA graph does. A prediction still in use takes a copy first."""
+    latest = vars(_borrower).pop("latest", None)
+    if latest and (prediction := latest()):
+        _ = prediction.logits

@@ -1,6 +1,7 @@
 """Summaries of a large vocabulary's logits, computed on their device and at masked slots only."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,10 +10,14 @@ from torch import Tensor
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.predictions import Prediction
-from unmasklab.core.sampling import Sampler, nucleus, waiting_times
+from unmasklab.core.sampling import Sampler, highest, nucleus, waiting_times
 
 # Work goes piece by piece, so that its float32 and int64 copies stay a small part of the logits.
 PIECES, FEWEST_SLOTS = 16, 4
+# On a CPU, each thread's share of a piece has about this many entries, and stays in its cache.
+CACHED_ENTRIES = 2**18
+# The likeliest token is looked for in the best of the stretches of this many ids.
+STRETCH = 512
 
 
 class LogitsPrediction(Prediction):
@@ -35,12 +40,13 @@ class LogitsPrediction(Prediction):
         return self._on_canvas([of(piece) for piece in self._pieces(self.masked)])
 
     def top_probabilities(self, k: int = 1) -> Floats:
-        k = min(k, self.logits.shape[1])
-        return self._on_canvas([piece.softmax(dim=1).topk(k).values for piece in self._pieces(self.masked)])
+        k = min(k, self._empty.shape[1])
+        rows = (piece.softmax(dim=1) for piece in self._pieces(self.masked))
+        return self._on_canvas([one.amax(dim=1, keepdim=True) if k == 1 else one.topk(k).values for one in rows])
 
     def draw(self, where: Bools, sampler: Sampler, rng: np.random.Generator) -> Ints:
         pieces = self._pieces(where)
-        drawn = [piece.argmax(dim=1) if sampler.name == "greedy" else _draw(piece, sampler, rng) for piece in pieces]
+        drawn = [_likeliest(piece) if sampler.name == "greedy" else _draw(piece, sampler, rng) for piece in pieces]
         return torch.cat(drawn).cpu().numpy()
 
     def log_prob(self, tokens: Ints) -> Floats:
@@ -75,8 +81,20 @@ class LogitsPrediction(Prediction):
         revealed = self._revealed and (lambda: self.at_revealed().take(rows).logits)
         return LogitsPrediction(logits, self.masked[rows], self.mask_id, revealed)
 
+    def only_at(self, where: Bools) -> "LogitsPrediction":
+        if where[self.masked].all():
+            return self
+        kept = self._tensor(np.flatnonzero(where[self.masked]))
+        return LazyLogits(lambda places: self._rows(kept[places]), self._empty, self.masked & where, self.mask_id)
+
+    def sharpened(self, sampler: Sampler) -> "LogitsPrediction":
+        def rows(places: Tensor) -> Tensor:
+            return _weights(self._rows(places), sampler).log_()
+
+        return LazyLogits(rows, self._empty.float(), self.masked, self.mask_id) if sampler.sharpens else self
+
     def best_by_noise(self, where: Bools, sampler: Sampler, keys: Ints, k: int = 1) -> tuple[Ints, Floats]:
-        ids, tokens, scores = torch.arange(self.logits.shape[1], device=self.logits.device), [], []
+        ids, tokens, scores = torch.arange(self._empty.shape[1], device=self._empty.device), [], []
         for piece, part in zip(self._pieces(where), self._split(keys[where]), strict=True):
             if sampler.name != "greedy":
                 piece = (_weights(piece, sampler) / waiting_times(part, ids, torch)).log_()
@@ -89,16 +107,30 @@ class LogitsPrediction(Prediction):
             scores.append(torch.cat([one.values for one in best], dim=1))
         return torch.cat(tokens).cpu().numpy(), torch.cat(scores).cpu().numpy().astype(np.float64)
 
+    @cached_property
+    def _empty(self) -> Tensor:
+        """No rows, but their width, dtype and device."""
+        return self.logits.new_empty(0, self.logits.shape[1])
+
+    def _rows(self, places: Tensor) -> Tensor:
+        """A float32 copy of `logits[places]`."""
+        return self.logits.index_select(0, places).float()
+
     @property
     def _piece_size(self) -> int:
-        return max(FEWEST_SLOTS, len(self.logits) // PIECES)
+        size = max(FEWEST_SLOTS, int(self.masked.sum()) // PIECES)
+        if self._empty.device.type != "cpu":
+            return size
+        return min(size, torch.get_num_threads() * max(1, CACHED_ENTRIES // self._empty.shape[1]))
+
+    def _tensor(self, values: Ints) -> Tensor:
+        return torch.as_tensor(values, device=self._empty.device)
 
     def _split(self, values: Ints, size: int | None = None) -> tuple[Tensor, ...]:
-        return torch.split(torch.as_tensor(values, device=self.logits.device), size or self._piece_size)
+        return torch.split(self._tensor(values), size or self._piece_size)
 
     def _pieces(self, where: Bools, size: int | None = None) -> Iterator[Tensor]:
-        parts = self._split(np.flatnonzero(where[self.masked]), size)
-        return (self.logits.index_select(0, part).float() for part in parts)
+        return map(self._rows, self._split(np.flatnonzero(where[self.masked]), size))
 
     def _on_canvas(self, pieces: list[Tensor], where: Bools | None = None) -> Floats:
         values = torch.cat(pieces).cpu().numpy()
@@ -107,11 +139,51 @@ class LogitsPrediction(Prediction):
         return spread
 
 
+class LazyLogits(LogitsPrediction):
+    """Makes rows as they are asked for, a piece at a time. Once `logits` is read, it holds them all.
+
+    `make` gives a float32 copy of the rows at some places among the masked slots. `empty` has no rows, but their
+    width, dtype and device.
+    """
+
+    def __init__(
+        self,
+        make: Callable[[Tensor], Tensor],
+        empty: Tensor,
+        masked: Bools,
+        mask_id: int,
+        revealed: Callable[[], Tensor] | None = None,
+    ) -> None:
+        self._make, self._empty, self.masked, self.mask_id, self._revealed = make, empty, masked, mask_id, revealed
+
+    @cached_property
+    def logits(self) -> Tensor:  # type: ignore[override]
+        logits = self._empty.new_empty(int(self.masked.sum()), self._empty.shape[1])
+        for part, piece in zip(logits.split(self._piece_size), self._pieces(self.masked), strict=True):
+            part.copy_(piece)
+        return logits
+
+    def _rows(self, places: Tensor) -> Tensor:
+        return super()._rows(places) if "logits" in vars(self) else self._make(places)
+
+
+def _likeliest(logits: Tensor) -> Tensor:
+    """The first of each row's highest. On a CPU `amax` is many times as fast as `argmax`, so it narrows the search."""
+    width = logits.shape[1]
+    if width <= STRETCH or logits.device.type != "cpu":
+        return logits.argmax(dim=1)
+    tops = [logits.unfold(1, STRETCH, STRETCH).amax(dim=2), logits[:, -STRETCH:].amax(dim=1, keepdim=True)]
+    first = (torch.cat(tops, dim=1).argmax(dim=1) * STRETCH).clamp_(max=width - STRETCH)
+    return first + logits.gather(1, first[:, None] + torch.arange(STRETCH)).argmax(dim=1)
+
+
 def _weights(logits: Tensor, sampler: Sampler) -> Tensor:
-    """In proportion to the probabilities after temperature and top-p."""
+    """In proportion to the probabilities after temperature, top-k and top-p."""
     # Relative to the likeliest token, and within float32's range, so that no temperature gives NaN.
     temperature = min(max(sampler.temperature, 1e-30), 1e30)
     weights = (logits - logits.amax(dim=1, keepdim=True)).div_(temperature).exp_()
+    if sampler.top_k is not None:
+        weights *= highest(logits, sampler.top_k, torch)
     if sampler.top_p < 1:
         weights *= nucleus(weights / weights.sum(dim=1, keepdim=True), sampler.top_p, torch)
     return weights

@@ -17,7 +17,7 @@ from unmasklab.core.arrays import (
     Table,
 )
 from unmasklab.core.errors import InputError
-from unmasklab.core.sampling import Sampler, best_by_noise, divergence, draw_tokens
+from unmasklab.core.sampling import Sampler, best_by_noise, divergence, draw_tokens, token_law
 
 
 class Prediction(ABC):
@@ -67,6 +67,18 @@ class Prediction(ABC):
         """The prediction of these `rows` alone, in their order."""
         dead_end = self.dead_end()
         return ArrayPrediction(self.probabilities()[rows], self.mask_id, None if dead_end is None else dead_end[rows])
+
+    def only_at(self, where: SlotFlags) -> "Prediction":
+        """With summaries that hold at the masked slots of `where` alone. A large vocabulary then spares the others."""
+        return self
+
+    def sharpened(self, sampler: Sampler) -> "Prediction":
+        """With the rows that a categorical draw has after the `sampler`'s temperature, top-k and top-p."""
+        if not sampler.sharpens:
+            return self
+        table = self.probabilities()
+        rows = token_law(table.reshape(-1, table.shape[2]), sampler.model_copy(update={"name": "categorical"}))
+        return ArrayPrediction(rows.reshape(table.shape), self.mask_id, self.dead_end())
 
     def restricted_to(self, allowed: ArrayLike) -> "Prediction":
         """Renormalised over the `allowed` tokens: booleans that are broadcast to (row, slot, vocab).

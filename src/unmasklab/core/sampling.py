@@ -14,7 +14,7 @@ _STRIDE, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1C
 
 
 class Sampler(Settings):
-    """How a revealed slot gets its token. Temperature applies first, then top-p.
+    """How a revealed slot gets its token. Temperature applies first, then top-k, then top-p.
 
     Attributes
     ----------
@@ -24,19 +24,32 @@ class Sampler(Settings):
         Below 1 sharpens the row, and above 1 flattens it.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
+    top_k
+        Draw from this many likeliest tokens. Tied ones go to the lowest id.
     """
 
     name: SamplerName = "categorical"
     temperature: float = Field(default=1.0, gt=0)
     top_p: float = Field(default=1.0, gt=0, le=1)
+    top_k: int | None = Field(default=None, ge=1)
+
+    @property
+    def truncates(self) -> bool:
+        """Whether top-k or top-p leaves tokens out."""
+        return self.top_p < 1 or self.top_k is not None
+
+    @property
+    def sharpens(self) -> bool:
+        """Whether a categorical draw departs from the slot's row."""
+        return self.temperature != 1 or self.truncates
 
 
-def as_sampler(sampler: str | Sampler, temperature: float, top_p: float) -> Sampler:
-    """The one value that a public function's three arguments stand for."""
+def as_sampler(sampler: str | Sampler, temperature: float, top_p: float, top_k: int | None = None) -> Sampler:
+    """The one value that a public function's arguments stand for."""
     if not isinstance(sampler, Sampler):
-        return Sampler(name=sampler, temperature=temperature, top_p=top_p)
-    if (temperature, top_p) != (1, 1):
-        raise InputError("a Sampler has its own temperature and top_p; give them to the Sampler, not beside it")
+        return Sampler(name=sampler, temperature=temperature, top_p=top_p, top_k=top_k)
+    if (temperature, top_p, top_k) != (1, 1, None):
+        raise InputError("a Sampler has its own temperature, top_p and top_k; give them to it, not beside it")
     return sampler
 
 
@@ -51,7 +64,11 @@ def draw_tokens(rows: Floats, sampler: Sampler, rng: np.random.Generator) -> Int
 
 
 def sharpen(rows: Floats, sampler: Sampler) -> Floats:
-    """Weights in proportion to the rows' probabilities after temperature and top-p."""
+    """Weights in proportion to the rows' probabilities after temperature, top-k and top-p."""
+    if sampler.top_k is not None:
+        # Logs tell rare tokens apart, which a high temperature makes common.
+        with np.errstate(divide="ignore"):
+            rows = rows * highest(settle(np.log(rows)), sampler.top_k)
     if sampler.temperature != 1:
         rows = _temper(rows, sampler.temperature)
     return rows * nucleus(rows, sampler.top_p) if sampler.top_p < 1 else rows
@@ -63,6 +80,20 @@ def token_law(rows: Floats, sampler: Sampler) -> Floats:
         return (np.arange(rows.shape[1]) == settle(rows).argmax(axis=1)[:, None]).astype(np.float64)
     weights = sharpen(rows, sampler)
     return weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def kept_by(rows: Any, sampler: Sampler, xp: Any = np) -> Any:
+    """Which tokens top-k and then top-p keep in each row of probabilities, (n, vocab)."""
+    kept = highest(rows, sampler.top_k, xp) if sampler.top_k else rows >= 0
+    return kept & nucleus(rows * kept, sampler.top_p, xp) if sampler.top_p < 1 else kept
+
+
+def highest(scores: Any, k: int, xp: Any = np) -> Any:
+    """Which tokens top-k keeps in each row of scores, (n, vocab). Tied tokens go to the lowest id."""
+    k = min(k, scores.shape[1])
+    least = np.partition(scores, -k, axis=1)[:, [-k]] if xp is np else scores.topk(k).values[:, -1:]
+    above, tied = scores > least, scores == least
+    return above | tied & (tied.cumsum(1) <= k - above.sum(1)[:, None])
 
 
 def nucleus(rows: Any, top_p: float, xp: Any = np) -> Any:

@@ -6,6 +6,7 @@ from unmasklab.decoders.edit import Edit
 from unmasklab.decoders.klass import Klass
 from unmasklab.decoders.maskgit import MaskGit
 from unmasklab.decoders.plans import Plan
+from unmasklab.decoders.recipes import Dream, FastDllm, Llada2
 from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoders.schedules import Gaussian, Uniform
 from unmasklab.decoders.spaced import Spaced
@@ -17,15 +18,18 @@ __all__ = [
     "Autoregressive",
     "Bisect",
     "Confidence",
+    "Dream",
     "Dus",
     "Edit",
     "Entropy",
     "EntropyBounded",
     "Factor",
+    "FastDllm",
     "Gaussian",
     "Halton",
     "Klass",
     "Llada",
+    "Llada2",
     "Margin",
     "MaskGit",
     "Plan",

@@ -9,7 +9,7 @@ from unmasklab.core.arrays import in_order, settle
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.view import Step, View
 from unmasklab.decoders.noise_level import Gamma, noise_level
-from unmasklab.decoders.top_k import drawn_confidence
+from unmasklab.decoders.top_k import drawn_confidence, open_prediction, top_confidence
 
 
 class Autoregressive(Decoder):
@@ -38,7 +38,7 @@ class EntropyBounded(Decoder):
     gamma: float = Field(ge=0)
 
     def step(self, view: View) -> Step:
-        entropy = view.prediction.entropy()
+        entropy = open_prediction(view).entropy()
         order = view.order(-entropy)
         rising = in_order(np.where(view.masked, entropy, 0), order)
         # The largest of a rising run is its last, so the bound is on the sum of those before it.
@@ -47,7 +47,9 @@ class EntropyBounded(Decoder):
 
 
 class Threshold(Decoder):
-    """Every slot that is confident enough, or else the best one, as in Fast-dLLM. Spec: `threshold`.
+    """Every slot that is confident enough, or else the best one. Spec: `threshold`.
+
+    Under greedy sampling this is `FastDllm`.
 
     Attributes
     ----------
@@ -58,7 +60,7 @@ class Threshold(Decoder):
     theta: float = Field(default=0.9, ge=0, le=1)
 
     def step(self, view: View) -> Step:
-        confidence = view.prediction.top_probabilities()[:, :, 0]
+        confidence = top_confidence(view)
         return Step(reveal=(settle(confidence) >= self.theta) | view.best(confidence))
 
 
@@ -101,7 +103,7 @@ class Bisect(Decoder):
     gamma: Gamma = 0.0
 
     def step(self, view: View) -> Step:
-        entropy = view.prediction.entropy()
+        entropy = open_prediction(view).entropy()
         probe = view.best(entropy)
         if self.gamma == "auto":
             return Step(reveal=probe | (settle(entropy) <= noise_level(view, entropy)))

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.view import Step, View
+from unmasklab.decoders.top_k import top_confidence
 
 
 class Spaced(Decoder):
@@ -22,7 +23,7 @@ class Spaced(Decoder):
     decay: float = Field(default=0.5, ge=0, le=1)
 
     def step(self, view: View) -> Step:
-        scores = np.log(np.maximum(view.prediction.top_probabilities()[:, :, 0], 1e-300))
+        scores = np.log(np.maximum(top_confidence(view), 1e-300))
         picked, slots, quota = np.zeros_like(view.masked), np.arange(view.masked.shape[1]), view.quota
         for turn in range(quota.max()):
             pick = view.best(np.where(picked, -np.inf, scores), turn < quota)

@@ -6,10 +6,21 @@ from typing import ClassVar
 import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
+from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.view import Step, View
 from unmasklab.decoders.orders import first_visits, turns
 from unmasklab.decoders.stand_ins import AnySlots, BestDrawn
+
+
+def open_prediction(view: View) -> Prediction:
+    """The pass, summarised only where a slot may be revealed now, which spares the later blocks."""
+    return view.prediction.only_at(view.masked)
+
+
+def top_confidence(view: View) -> Floats:
+    """The probability of the likeliest token at each masked slot."""
+    return open_prediction(view).top_probabilities()[:, :, 0]
 
 
 def drawn_confidence(view: View) -> Floats:
@@ -47,7 +58,7 @@ class Confidence(TopK):
     """
 
     def scores(self, view: View) -> Floats:
-        return view.prediction.top_probabilities()[:, :, 0]
+        return top_confidence(view)
 
 
 class Llada(TopK):
@@ -67,14 +78,14 @@ class Entropy(TopK):
     """Top-k in `steps` equal shares, by lowest entropy, as in Dream and CoDA. Spec: `entropy`."""
 
     def scores(self, view: View) -> Floats:
-        return -view.prediction.entropy()
+        return -open_prediction(view).entropy()
 
 
 class Margin(TopK):
     """Top-k in `steps` equal shares, by the gap between the two likeliest tokens, as in Dream. Spec: `margin`."""
 
     def scores(self, view: View) -> Floats:
-        top = view.prediction.top_probabilities(2)
+        top = open_prediction(view).top_probabilities(2)
         return top[:, :, 0] - top[:, :, 1]
 
 

@@ -45,6 +45,7 @@ def decode(
     sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    top_k: int | None = None,
     guard: bool | Oracle | Guard | None = False,
     progress: Progress | None = None,
 ) -> Run:
@@ -63,11 +64,13 @@ def decode(
     canvas
         One partial canvas for all samples, (slot,), or one for each, (sample, slot). By default the denoiser's blank.
     sampler
-        "categorical" or "greedy"; or a `Sampler`, which brings its own `temperature` and `top_p`.
+        "categorical" or "greedy"; or a `Sampler`, which brings its own `temperature`, `top_p` and `top_k`.
     temperature
         Below 1 sharpens categorical draws.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
+    top_k
+        Draw from this many likeliest tokens. It applies before `top_p`.
     guard
         Keeps every sample valid: True for the denoiser's own grammar, the oracle of any grammar, a
         `constraint_guard`, or a `Guard` of your own.
@@ -88,6 +91,7 @@ def decode(
         sampler=sampler,
         temperature=temperature,
         top_p=top_p,
+        top_k=top_k,
         guard=guard,
     )
     return finish(state, progress)
@@ -103,6 +107,7 @@ def start(
     sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    top_k: int | None = None,
     guard: bool | Oracle | Guard | None = False,
 ) -> State:
     """Begin a decode that goes by `step`. The arguments are those of `decode`, and no pass is made yet.
@@ -120,7 +125,7 @@ def start(
     slots = None if denoiser.blank is None else len(denoiser.blank)
     starts = check_canvas(given, slots, denoiser.vocab_size, or_single=True)
     draws = Draws(samples=len(starts) if samples is None else samples, seed=seed)
-    chance = Chance(as_sampler(sampler, temperature, top_p), draws.seed, denoiser.mask_id)
+    chance = Chance(as_sampler(sampler, temperature, top_p, top_k), draws.seed, denoiser.mask_id)
     guarding = choose_guard(guard, denoiser)
     if guarding is not None:
         guarding = guarding.copy()

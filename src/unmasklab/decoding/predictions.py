@@ -57,6 +57,12 @@ class Shown(Prediction):
     def take(self, rows: Ints) -> "Shown":
         return Shown(self._inner.take(rows), self.mask_id)
 
+    def only_at(self, where: Bools) -> "Shown":
+        return Shown(self._inner.only_at(where), self.mask_id)
+
+    def sharpened(self, sampler: Sampler) -> "Shown":
+        return Shown(self._inner.sharpened(sampler), self.mask_id)
+
     def best_by_noise(self, where: Bools, sampler: Sampler, keys: Ints, k: int = 1) -> tuple[Ints, Floats]:
         tokens, scores = self._inner.best_by_noise(where, sampler, keys, k)
         if ((tokens == self.mask_id) & (scores > -np.inf)).any():

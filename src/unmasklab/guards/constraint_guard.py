@@ -20,7 +20,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import Denoiser, Guard
-from unmasklab.core.sampling import Sampler, nucleus
+from unmasklab.core.sampling import Sampler, kept_by
 from unmasklab.guards.token_guard import (
     LEAST_TEMPERATURE,
     TokenGuard,
@@ -224,7 +224,7 @@ class ConstrainedPrediction(Prediction):
     def _fill(self, one: _Open, asked: Bools, sampler: Sampler, rng: np.random.Generator) -> Ints | None:
         writer = one.hole.guard.writer
         greedy = sampler.name == "greedy" or sampler.temperature < LEAST_TEMPERATURE
-        plain = greedy or sampler.temperature == sampler.top_p == 1
+        plain = greedy or not sampler.sharpens
         logits = self._free.logits[one.rows] if plain else self._sharpened(one, asked, sampler)
         if writer.is_valid(tokens := draw_freely(logits, one.given, self.mask_id, greedy, rng)):
             return tokens
@@ -250,12 +250,12 @@ class ConstrainedPrediction(Prediction):
         return LogitsPrediction(on_device, self._free.masked, self.mask_id)
 
     def _sharpened(self, one: _Open, asked: Bools, sampler: Sampler) -> Tensor:
-        """Temperature acts on every masked slot; top-p on those being revealed, by their constrained marginals."""
+        """Temperature acts on every masked slot; top-k and top-p on those being revealed, by guarded marginals."""
         # Past float32's range a banned token's logit would be NaN.
         temperature = min(sampler.temperature, 1e30)
         logits = self._free.logits[one.rows].float() / temperature
-        if sampler.top_p < 1:
+        if sampler.truncates:
             rows = torch.as_tensor(np.flatnonzero(asked[one.given == self.mask_id]), device=logits.device)
             marginals = (self._marginals.logits[one.rows][rows] / temperature).softmax(dim=1)
-            logits[rows] -= OUTSIDE_NUCLEUS * ~nucleus(marginals, sampler.top_p, torch)
+            logits[rows] -= OUTSIDE_NUCLEUS * ~kept_by(marginals, sampler, torch)
         return logits

@@ -82,7 +82,7 @@ class GuardedPrediction(TablePrediction):
             q = self.rows_at(where)
             scores = np.where(settle(q) > 0, settle(q), q) * (1 - TIE_BREAK * np.arange(q.shape[1]))
             completed, log_total = engine.likeliest(canvas, Tilt(where, scores))
-        elif (sampler.temperature, sampler.top_p) != (1, 1):
+        elif sampler.sharpens:
             tilt = Tilt(where, sharpen(self.rows_at(where), sampler))
             completed, log_total = engine.sample(canvas, rng, tilt, over_marginals=True)
         elif self._free is self._exact:

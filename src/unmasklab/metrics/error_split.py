@@ -10,7 +10,7 @@ import numpy as np
 from unmasklab.core.arrays import Canvases, Floats, Ints, RowFlags, RowFloats
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser, check_denoiser
-from unmasklab.core.sampling import Sampler
+from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.decoding.loop import Progress
 from unmasklab.metrics.intervals import standard_error
 from unmasklab.metrics.rare import RareDraws, rare_draws
@@ -81,6 +81,7 @@ def split_error(
     samples: int = 500,
     seed: int = 0,
     prompts: PromptsLike = None,
+    sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
     progress: Progress | None = None,
@@ -103,8 +104,9 @@ def split_error(
         The seed of those draws, and of the decoder's random choices.
     prompts
         Partial canvases, or a rule that makes them. The errors are then taken against p given the prompt.
-    temperature, top_p
-        As in `decode`. What they cost counts as sampling error, which is infinite if top-p cuts off a draw from p.
+    sampler, temperature, top_p
+        As in `decode`, but not greedy. What they cost counts as sampling error, which is infinite if top-k or top-p
+        cuts off a draw from p.
     progress
         Is told how many more samples are finished.
 
@@ -114,11 +116,13 @@ def split_error(
         `sampling_error` and `learning_error` in nats, each with its standard error.
     """
     denoiser = check_stands_in(oracle, denoiser)
+    sampler = as_sampler(sampler, temperature, top_p)
+    if sampler.name == "greedy":
+        raise InputError("the errors in nats need categorical sampling; for a greedy sampler use measure or law")
     if samples < 1:
         raise InputError(f"samples is {samples}, but must be at least 1")
     starts = starting_canvases(oracle, prompts, samples, seed)
     rare = rare_draws(oracle, starts, seed, rule_of(oracle, prompts))
-    sampler = Sampler(temperature=temperature, top_p=top_p)
     parts = Revealer(oracle=oracle, denoiser=denoiser, decoder=decoder, seed=seed, guard=guard, sampler=sampler)
     return split_from(parts, starts, rare, progress)
 

@@ -103,7 +103,7 @@ class _Notes(Forced):
 
     def tokens(self, prediction: Prediction, canvas: Canvases, samples: RowInts, where: SlotFlags) -> Ints:
         tokens = super().tokens(prediction, canvas, samples, where)
-        sharpened = (self.sampler.temperature, self.sampler.top_p) != (1, 1)
+        sharpened = self.sampler.sharpens
         if self.denoiser is self.oracle and not sharpened:
             return tokens
         row, slot = np.nonzero(where)

@@ -77,6 +77,7 @@ def law(
     sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    top_k: int | None = None,
     prompts: PromptsLike = None,
     samples: int = 20,
     seed: int = 0,
@@ -92,7 +93,7 @@ def law(
         Any whose choice follows from what it sees, and from `view.coins`, `view.random_subset` and `view.drawn`.
     denoiser
         What the decoder runs on; by default the oracle.
-    sampler, temperature, top_p
+    sampler, temperature, top_p, top_k
         As in `decode`.
     prompts
         Partial canvases, or a rule that makes them. Each output is then compared with p given its prompt.
@@ -110,7 +111,8 @@ def law(
     check_decoder(decoder)
     if decoder.stops_at_end and denoiser.end_ids:
         raise InputError("the exact law takes no denoiser with end_ids, since a grammar's PAD must be right too")
-    walk = Walk(oracle, denoiser, decoder.stand_in_for_law(), as_sampler(sampler, temperature, top_p), progress)
+    sampler = as_sampler(sampler, temperature, top_p, top_k)
+    walk = Walk(oracle, denoiser, decoder.stand_in_for_law(), sampler, progress)
     starts = each_prompt(oracle, prompts, samples, seed)
     decoder.check(denoiser, starts.copy())
     outputs: Counter[str] = Counter()
