@@ -5,8 +5,10 @@ import itertools
 import json
 import re
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+import pydantic
 import pytest
 import torch
 from conftest import ROOT
@@ -98,6 +100,19 @@ def test_a_regex_means_what_it_does_to_re(pattern):
     assert all(re.fullmatch(pattern, text) for text in written(guard, spare=6, seeds=1))
     for text in ["abab", *map("".join, itertools.product(["", *LETTERS], repeat=2))]:
         assert accepts(guard, text) == bool(re.fullmatch(pattern, text)), text
+
+
+@pytest.mark.parametrize("pattern", [r"^\w+$", r"^[^\W\d_]+$", r"^[\w-]+\s\d$", r"\bé", re.compile(r"^\w+\W?$")])
+def test_a_pydantic_pattern_means_what_it_does_to_pydantic(pattern):
+    adapter = pydantic.TypeAdapter(Annotated[str, pydantic.Field(pattern=pattern)])
+    guard = guard_of(json_schema=adapter)
+    for text in "José", "Jose\u0301s", "é", "a_1", "a²b", "é-ß\u2003٣", "a b", "中文!":
+        assert accepts(guard, json.dumps(text)) == adapter.validator.isinstance_python(text), text
+
+
+def test_a_plain_schemas_word_is_ascii():
+    guard = guard_of(json_schema={"type": "string", "pattern": r"^\w+$"})
+    assert (accepts(guard, '"Jose"'), accepts(guard, '"José"')) == (True, False)
 
 
 @pytest.mark.parametrize("case", RIGHT, ids=lambda case: case["kind"])

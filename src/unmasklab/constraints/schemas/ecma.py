@@ -39,6 +39,10 @@ _ANCHORS = {
 # Beyond Latin-1, `\s` and `.` single out these.
 _SPACES = (0x1680, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000, 0xFEFF)
 
+#: What `\w` holds in Rust's engine, which is pydantic's default, and in Python's.
+RUST_WORD, PYTHON_WORD = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\u200c\u200d", r"\p{L}\p{N}_"
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
+
 
 class EcmaPattern(NamedTuple):
     #: For the judge.
@@ -65,6 +69,28 @@ def read_ecma(source: str) -> EcmaPattern:
     # Python's $ would also match before a last newline.
     pattern = read_pattern(plain.replace("$", r"\Z"))
     return EcmaPattern(plain, pattern.somewhere(), pattern.exact)
+
+
+def with_unicode_classes(source: str, word: str) -> str:
+    r"""A pattern of an engine whose `\w`, `\d`, `\s` and `\b` cover all of Unicode, as ECMA-262 has to say it."""
+    members = {r"\w": word, r"\d": r"\p{Nd}", r"\D": r"\P{Nd}", r"\s": r"\p{White_Space}", r"\S": r"\P{White_Space}"}
+
+    def in_class(escape: re.Match[str]) -> str:
+        # Classes do not nest, so this one's characters are listed.
+        return _class(f"[^{word}]", "u")[1:-1] if escape[0] == r"\W" else members.get(escape[0], escape[0])
+
+    def widened(piece: re.Match[str]) -> str:
+        if piece[0].startswith("["):
+            return re.sub(r"\\.", in_class, piece[0])
+        if piece[0] in _ANCHORS:
+            return _ANCHORS[piece[0]].replace(_WORD, f"[{word}]")
+        if piece[0] == r"\W":
+            return f"[^{word}]"
+        return f"[{members[piece[0]]}]" if piece[0] in members else piece[0]
+
+    wide = _ESCAPE_OR_CLASS.sub(widened, source)
+    # Only Unicode mode has properties, and it refuses some patterns that a browser reads.
+    return source if _fault(_ALIEN.sub(_translated, wide.removeprefix("(?i)")), "u") else wide
 
 
 def _translated(piece: re.Match[str]) -> str:

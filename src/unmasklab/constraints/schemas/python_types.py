@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from unmasklab.constraints.schemas.ecma import PYTHON_WORD, RUST_WORD, with_unicode_classes
 from unmasklab.constraints.schemas.formats import DATE, IPV4, IPV6, LOCAL_TIME
 from unmasklab.constraints.schemas.keywords import NUMERAL
 
@@ -52,6 +53,15 @@ class _Strict(GenerateJsonSchema):
             pattern = _FORMATS[found.pop("format")]
             return found | _text(pattern)
         return found
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        """Pydantic's engines take "é" for a word's character, where a schema's pattern would not."""
+        found, pattern = super().str_schema(schema), schema.get("pattern")
+        is_compiled = isinstance(pattern, re.Pattern)
+        if pattern is None or (is_compiled and pattern.flags & re.ASCII):
+            return found
+        by_python = is_compiled or schema.get("regex_engine", self._config.regex_engine) == "python-re"
+        return found | {"pattern": with_unicode_classes(found["pattern"], PYTHON_WORD if by_python else RUST_WORD)}
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:
         schemes = "|".join(map(re.escape, schema.get("allowed_schemes", ())))
