@@ -46,6 +46,7 @@ nav:
       - training.md
       - split.md
       - pretrained.md
+      - mend.md
       - valid-json.md
       - structured-output.md
       - humaneval.md

@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from unmasklab.cli import cells, code_eval, generation, law, networks, plans, rank, split, sweeps
+from unmasklab.cli import cells, code_eval, generation, law, mend, networks, plans, rank, split, sweeps
 from unmasklab.cli.exits import exit_status
 from unmasklab.cli.flags import refuse_fractions
 from unmasklab.cli.printing import notices_once
@@ -43,6 +43,7 @@ COMMANDS: list[Callable[..., None]] = [
     networks.eval,
     networks.investigate,
     generation.generate,
+    mend.mend,
     split.split,
 ]
 for order, command in enumerate(COMMANDS):

@@ -10,10 +10,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, PydanticUserError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from unmasklab.constraints.schemas.forms import Forms
-from unmasklab.constraints.schemas.judge import Judge
+from unmasklab.constraints.schemas.judge import Judge, find_value
 from unmasklab.constraints.schemas.parser import json_start
 from unmasklab.constraints.schemas.python_types import schema_of
 from unmasklab.constraints.schemas.schema import parse_json
@@ -62,6 +62,8 @@ class Constraint:
     #: The texts that it lists: the members of enums, or the choices.
     listed: Sequence[str] = ()
     notice: str | None = None
+    #: What a pydantic model's own validation says against a text that fits its schema. `fault` asks it too.
+    objection: Callable[[str], str | None] = lambda _: None
 
     def accepts(self, text: str) -> bool:
         return self.fault(text) is None
@@ -117,7 +119,37 @@ def load_constraint(
     constraint = _from_schema(*_as_json(json_schema))
     if constraint.notice:
         warnings.warn(constraint.notice, ConstraintNotice, stacklevel=3)
-    return constraint
+    if isinstance(json_schema, dict | bool | str | os.PathLike):
+        return constraint
+    try:
+        hash(json_schema)
+    except TypeError:
+        return _with_validators.__wrapped__(constraint, json_schema)
+    return _with_validators(constraint, json_schema)
+
+
+@lru_cache(maxsize=KEPT)
+def _with_validators(constraint: Constraint, kind: Any) -> Constraint:
+    """A type's validators are code, which its schema does not show."""
+    adapter = kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)
+
+    def first_error(text: str) -> Any:
+        try:
+            adapter.validate_json(text)
+        except ValidationError as error:
+            return error.errors()[0]
+        return None
+
+    def fault(text: str) -> slice | None:
+        if (found := constraint.fault(text)) is None and (error := first_error(text)):
+            return find_value(text, error["loc"])
+        return found
+
+    def objection(text: str) -> str | None:
+        error = constraint.accepts(text) and first_error(text)
+        return f"{'.'.join(map(str, error['loc'])) or 'the value'}: {error['msg']}" if error else None
+
+    return replace(constraint, fault=fault, objection=objection)
 
 
 @lru_cache(maxsize=KEPT)

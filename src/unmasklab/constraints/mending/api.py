@@ -1,11 +1,14 @@
 """`mend`, as users call it."""
 
+import json
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from unmasklab.constraints.constraint import JsonSchema, load_constraint
-from unmasklab.constraints.mending.mender import Mended, mend_text
+from rapidfuzz.distance import LCSseq
+
+from unmasklab.constraints.constraint import Constraint, JsonSchema, load_constraint
+from unmasklab.constraints.mending.mender import Mended, Stretch, Unmendable, mend_text, where
 from unmasklab.constraints.tools import call_constraint, read_tools
 from unmasklab.core.errors import InputError
 
@@ -22,17 +25,27 @@ def mend(
 ) -> Mended:
     """The valid text that is nearest to `text`. A valid text comes back as it is. No model is needed.
 
-    Args:
-        text: What any model wrote.
-        json_schema: A schema as a dict, its JSON or its file; or a pydantic model or type.
-        regex: A pattern that the whole text must match.
-        grammar: A Lark file, or its text.
-        choices: The labels, of which the text must be one.
-        tools: In OpenAI's or Anthropic's form, or their JSON file. The result is one call, with name and arguments.
-        max_cost: A dearer mending is refused. A punctuation mark costs 1, and touching content mostly 3.5 or more.
+    Parameters
+    ----------
+    text
+        What any model wrote.
+    json_schema
+        A schema as a dict, its JSON or its file; or a pydantic model or type, whose validators have the last word.
+    regex
+        A pattern that the whole text must match.
+    grammar
+        A Lark file, or its text.
+    choices
+        The labels, of which the text must be one.
+    tools
+        In OpenAI's or Anthropic's form, or their JSON file. The result is one call, with `name` and `arguments`.
+    max_cost
+        A dearer mending is refused. A punctuation mark costs 1, and dropping a value 3.5.
 
-    Raises:
-        InputError: If the text can't be mended. The error's `text` is the text that was given.
+    Raises
+    ------
+    InputError
+        If the text can't be mended. The error's `text` is the text that was given.
     """
     if not isinstance(text, str):
         raise InputError(f"the text to mend must be a string, not {text!r:.80}")
@@ -45,4 +58,19 @@ def mend(
         raise InputError("give one of json_schema, regex, grammar, choices and tools")
     if constraint is not None:
         return mend_text(constraint, text, max_cost=max_cost)
-    return mend_text(call_constraint(read_tools(tools)), text, max_cost=max_cost)
+    return mend_call(call_constraint(read_tools(tools)), text, max_cost=max_cost)
+
+
+def mend_call(
+    constraint: Constraint, text: str, *, protected: Sequence[Stretch] = (), max_cost: float | None = None
+) -> Mended:
+    """As `mend_text`, under a `call_constraint`. A name may be respelt or completed, but never swapped for another."""
+    mended = mend_text(constraint, text, protected=protected, max_cost=max_cost)
+    name = json.loads(mended.text)["name"]
+    for repair in mended.repairs:
+        if repair.content and json.dumps(name, ensure_ascii=False) in repair.after:
+            letters = "".join(filter(str.isalnum, repair.before))
+            if not letters or LCSseq.similarity(letters, name) < len(letters):
+                place = where(text, repair.start)
+                raise Unmendable(f"the text calls none of the tools, at {place}; the nearest is {name!r}", text)
+    return mended

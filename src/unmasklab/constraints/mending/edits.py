@@ -14,8 +14,8 @@ ASIDE = 60
 MARK = 100
 #: Dropping content costs the first, and the second for each key, value or character in it.
 DROP, EACH_DROPPED = 200, 150
-#: Making up a value, or joining two.
-MAKE_UP = 450
+#: Joining two words or numbers, and making up a value.
+JOIN, MAKE_UP = 200, 450
 #: A name in place of one that is not spelt like it. Dropping a key with its value costs a little less.
 GUESS = 510
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -13,41 +13,46 @@ from rapidfuzz.distance import OSA
 from unmasklab.constraints.mending import json_text
 from unmasklab.constraints.mending.edits import DROP, MAKE_UP, MARK, REPEAT, RESPELL, TRIM, Edit, dropping
 from unmasklab.constraints.mending.json_text import NUMBER, PIECE, WORD, Outline
-from unmasklab.constraints.mending.places import Place
+from unmasklab.constraints.mending.places import MOST_TRIED, Place
 from unmasklab.constraints.mending.repeats import repeat_ends
-from unmasklab.constraints.mending.search import Move
+from unmasklab.constraints.mending.search import LONG, STATE_STEPS, Move
 from unmasklab.constraints.mending.spelling import renaming
-from unmasklab.constraints.schemas.parser import _Key, _Value
+from unmasklab.constraints.mending.text_edits import nearest_text
+from unmasklab.constraints.schemas.parser import expects, listed_at, string_terms
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _NOISE = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|$)|[^\S \t\r\n]|[\ufeff\u200b]|```\w*", re.DOTALL)
 _STARTS = re.compile(rf"""[\[{{(]|(?<!\w)["'“]|{WORD}""")
+_SIGN = re.compile(r"(?:[-−–]\s*|\.)\d")
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null", "undefined": "null", "nil": "null"}
 _OTHER_MARKS = {"(": "[", ")": "]", "=": ":", ";": ",", "，": ",", "：": ":", "]": "}", "}": "]"}
 # Of a long list of names, so many of the nearest are tried. No longer word is taken for a name.
 MOST_NAMES, LONGEST_NAME = 12, 200
 # A record is dropped only if more than its values would have to be made up.
 RECORD = 600
-# Leaving a string's last words to other readings cuts it in two.
 MOST_DIGITS = 400
+# The longest string whose characters are edited to fit a pattern or a format.
+LONGEST_PATTERNED = 80
 
 
 class JsonEditor:
-    """`refused` are the starts of values that fit the terms, but not the judge."""
-
-    def __init__(self, text: str, first: Place, outline: Outline, refused: Collection[int]) -> None:
-        self.text, self.first, self.outline, self.refused = text, first, outline, refused
+    def __init__(self, text: str, first: Place, outline: Outline) -> None:
+        self.text, self.first, self.outline, self.steps = text, first, outline, 0
         self.tiers = [(RESPELL, self._respellings), (REPEAT, self._marks), (DROP, self._content)]
         self._strings: dict[int, list[tuple[Edit, str]]] = {}
+        self._ended: set[Place] = set()
+        self._nests = bool(first.read("[") or first.read("{"))
 
     def starts(self) -> Iterator[Move[Place]]:
         text, start = self.text, self._skip(0)
-        yield Edit(0, 0, ""), start, self.first
+        if not self.outline.start:
+            yield Edit(0, 0, ""), start, self.first
         takes_scalars = any(mark not in "[{ \t\r\n" for mark, _ in self.first.options())
-        for found in _STARTS.finditer(text, start + 1):
+        for found in _STARTS.finditer(text, max(start + 1, self.outline.start)):
             position, opens = found.start(), found[0] in "[{("
             # A value that has lost its bracket starts a line, or follows a colon.
-            if opens or takes_scalars or text[position - 1] == "\n" or text[position - 2 : position] == ": ":
+            may_start = takes_scalars or text[position - 1] == "\n" or text[position - 2 : position] == ": "
+            if opens or (may_start and not (self._nests and self.outline.depth(position))):
                 yield self.outline.preamble(position, opens), position, self.first
 
     def read(self, position: int, place: Place) -> Move[Place] | None:
@@ -57,7 +62,7 @@ class JsonEditor:
         piece, end = found[0], found.end()
         # The space ends a number, so that `1 2` is never read as 12.
         onward = place.read(piece if piece in "[]{},:" else piece + " ")
-        if onward is None or piece == '"' or position in self.refused:
+        if onward is None or piece == '"':
             return None
         return Edit(position, end, piece, 0, False, piece not in "[]{},:"), self._skip(end), onward
 
@@ -80,19 +85,18 @@ class JsonEditor:
         if position == len(self.text):
             return
         if place.accepts:
-            end = self._behind(position)
-            # A closing bracket that the text has not opened shows that the value went on.
-            yield self.outline.afterword(end, self.outline.depth(end) == 0), len(self.text), None
+            yield self.outline.afterword(self._behind(position)), len(self.text), None
         if noise := _NOISE.match(self.text, position):
             yield Edit(position, noise.end(), "", TRIM), self._skip(noise.end()), place
-        if position not in self.refused and self.text[position] not in "[]{},:" and not _is_between(place):
+        if self.text[position] not in "[]{},:" and _expects(place):
             yield from self._tried(place, self._scalars(position, place))
 
     def _scalars(self, position: int, place: Place) -> Iterator[Edit]:
         """Other readings of the string, number or word that starts here."""
         if position not in self._strings:
             self._strings[position] = [(edit, _quoted(edit.written)) for edit in json_text.strings(self.text, position)]
-        is_key, takes_strings = _is_key(place), place.read('"') is not None
+            self.steps += sum(4 + len(quoted) // LONG for _, quoted in self._strings[position])
+        is_key, takes_strings = _expects(place) == "key", place.read('"') is not None
         for edit, quoted in self._strings[position]:
             start, end, word, cost, content, is_quoted = edit
             if not is_key and (value := _other_value(word.strip())) is not None:
@@ -107,10 +111,11 @@ class JsonEditor:
             if quoted != self.text[start:end]:
                 yield Edit(start, end, quoted, cost, content, is_quoted or self.outline.depth(start) > 0)
             if len(word) <= LONGEST_NAME and not content:
+                self.steps += 2 * min(len(_names(place)), MOST_NAMES) + len(_names(place)) // LONG
                 for name, more, is_guess in _near_names(place, word):
                     if is_quoted or not is_guess or self.outline.depth(start):
                         yield Edit(start, end, name, cost + more, is_guess, True)
-        if place is self.first and not place.read("[") and not place.read("{") and self.text[position] not in "\"'":
+        if place is self.first and not self._nests and self.text[position] not in "\"'":
             whole = self.text[position:].rstrip()
             if position == self._skip(0) and not whole.startswith("```"):
                 yield Edit(position, position + len(whole), _quoted(whole), REPEAT - 1, False, True)
@@ -119,17 +124,21 @@ class JsonEditor:
         if not place.accepts:
             yield from self._tried(place, self._new_marks(position, place))
         if position < len(self.text):
-            for edit in self._dropped_marks(position):
+            for edit in self._dropped_marks(position, place):
                 yield edit, self._skip(edit.end), place
 
     def _new_marks(self, position: int, place: Place) -> Iterator[Edit]:
         behind, mark = self._behind(position), self.text[position : position + 1]
+        # Closing a list or an object at once makes it an empty one. After a key, it may well have been.
+        emptying = (
+            MAKE_UP if place.fresh and not self.text[max(behind - 8, 0) : behind - 1].rstrip().endswith(":") else 0
+        )
         for closing in "]}":
-            yield Edit(behind, behind, closing, MAKE_UP if place.fresh else MARK, place.fresh)
+            yield Edit(behind, behind, closing, MARK + TRIM * (mark == ",") + emptying, place.fresh)
+        if mark in ("", "`", "<") and (ending := self._ending(place))[1:] and not ending.strip("]}"):
+            # A text that was cut short has one fault, however many brackets it lacks.
+            yield Edit(behind, behind, ending, MARK + TRIM * (len(ending) - 1) + emptying, place.fresh)
         if not mark:
-            ending = place.ending or ""
-            if len(ending) > 1 and not ending.strip("]}") and not place.fresh:
-                yield Edit(behind, behind, ending, MARK * len(ending))
             return
         yield Edit(behind, behind, ",", MARK)
         yield Edit(behind, behind, ":", MARK)
@@ -141,19 +150,27 @@ class JsonEditor:
         if mark in _OTHER_MARKS:
             yield Edit(position, position + 1, _OTHER_MARKS[mark], REPEAT if mark in "()" else MARK + REPEAT)
 
-    def _dropped_marks(self, position: int) -> Iterator[Edit]:
+    def _ending(self, place: Place) -> str:
+        if place not in self._ended:
+            self._ended.add(place)
+            self.steps += MOST_TRIED * STATE_STEPS // 4 if place.ending is None else len(place.ending) * 4
+        return place.ending or ""
+
+    def _dropped_marks(self, position: int, place: Place) -> Iterator[Edit]:
         text, mark = self.text, self.text[position]
+        # A bracket that may open here is more likely to have lost its partner than to be a stray one.
+        opens = mark in "[{" and place.read(mark) is not None
         for end in repeat_ends(text, position, self.outline.member_end(position + (mark == ",")) - position):
-            yield Edit(position, end, "", REPEAT)
+            is_nested = opens and not text[position:end].strip("[") and place.read(text[position : end + 1])
+            yield Edit(position, end, "", MARK + REPEAT if is_nested else REPEAT)
         if text.startswith("...", position) or mark == "…":
             # Something was left out here.
             yield Edit(position, position + (1 if mark == "…" else 3), "", MARK, True)
-        elif mark == ":" or (mark in "[]{}" and self.outline.balanced):
+        elif mark == ":" or (mark in "[]{}" and self.outline.balanced) or _SIGN.match(text, position):
             # These say what belongs to what.
             yield Edit(position, position + 1, "", dropping(1), True)
-        elif not mark.isalnum():
-            is_sign = mark in "-." and text[position + 1 : position + 2].isdigit()
-            yield Edit(position, position + 1, "", MAKE_UP if is_sign else MARK, is_sign)
+        elif not mark.isalnum() and not (opens and place is self.first):
+            yield Edit(position, position + 1, "", MARK + REPEAT * opens)
 
     def _content(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if place.accepts:
@@ -179,53 +196,51 @@ class JsonEditor:
 
     def _made_up(self, position: int, place: Place) -> Iterator[Edit]:
         text, behind = self.text, self._behind(position)
-        wants_value = not _is_between(place) and not _is_key(place)
+        wants_value = _expects(place) == "value"
         if wants_value and position < len(text) and text[position] not in ",]}":
             yield from self._nearest(position, place)
             end = self._behind(self.outline.member_end(position))
-            if place is not self.first and (value := _first_value(place.ending or "")):
+            if place is not self.first and (value := _first_value(self._ending(place))):
                 cost = _making(value) + MARK + dropping(self.outline.count(position, end) - 1) - DROP
                 yield Edit(position, end, value, max(cost, MAKE_UP + MARK), True)
-        elif wants_value and not place.fresh and (value := _first_value(place.ending or "")):
+        elif wants_value and not place.fresh and (value := _first_value(self._ending(place))):
             yield Edit(position, position, value, _making(value), True)
-        if text[position : position + 1] in ("", "]", "}", "`", "<") and (rest := _members(place.ending or "")):
+        if text[position : position + 1] in ("", "]", "}", "`", "<") and (rest := _members(self._ending(place))):
             yield Edit(behind, behind, rest, _making(rest), True)
 
     def _nearest(self, position: int, place: Place) -> Iterator[Edit]:
-        """A number rounded, or as much of a string as may stand."""
+        """A number rounded, a string fitted to its pattern, or as much of one as may stand."""
         found = PIECE.match(self.text, position)
         assert found
-        if position in self.refused:
+        if NUMBER.fullmatch(found[0]) and (number := _other_value(found[0])):
+            yield Edit(position, found.end(), str(round(Decimal(number))), dropping(1) - TRIM, True, True)
+        if not place.read('"') or _names(place) or place.read(found[0]) or position not in self._strings:
             return
-        if NUMBER.fullmatch(found[0]) and (number := _other_value(found[0])) and "e" not in number.lower():
-            yield Edit(position, found.end(), str(round(Decimal(number))), MAKE_UP + TRIM + MARK // 2, True, True)
-        elif found[0][0] == '"':
-            inside, longest = place.read('"'), 0
-            for size, character in enumerate(found[0][1:-1], start=2):
-                if inside is None or (inside := inside.read(character)) is None:
+        for edit, quoted in self._strings[position][:1]:
+            if len(edit.written) <= LONGEST_PATTERNED:
+                for term in string_terms(place.context):
+                    fitted, cost, steps = nearest_text(edit.written, term)
+                    self.steps += steps
+                    is_changed = re.findall(r"[^\W_]+", fitted.lower()) != re.findall(r"[^\W_]+", edit.written.lower())
+                    yield Edit(position, edit.end, _quoted(fitted), max(cost, DROP), is_changed, True)
+            longest, reached = 0, place
+            for size, character in enumerate(quoted[:-1], start=1):
+                if not (onward := reached.read(character)):
                     break
-                longest = size if character != "\\" and inside.read('" ') else longest
+                reached, self.steps = onward, self.steps + 1
+                longest = size if size > 1 and character != "\\" and reached.read('" ') else longest
             if longest:
-                yield Edit(position, found.end(), found[0][:longest] + '"', MAKE_UP, True, True)
+                yield Edit(position, edit.end, quoted[:longest] + '"', MAKE_UP, True, True)
 
 
-def _is_key(place: Place) -> bool:
-    return isinstance(place.context, _Key)
-
-
-def _is_between(place: Place) -> bool:
-    """Whether only punctuation may follow."""
-    return place.term is not place.context.lexeme or not isinstance(place.context, _Key | _Value)
+def _expects(place: Place) -> str | None:
+    """A key or a value, or None where only punctuation may follow."""
+    return expects(place.context) if place.term is place.context.lexeme else None
 
 
 @lru_cache(maxsize=4096)
 def _names(place: Place) -> list[str]:
-    context = place.context
-    if isinstance(context, _Key):
-        names = context.keys.names
-    else:
-        names = [value for form in context.scalars if form.kind == "string" for value in form.shape.values or ()]
-    return sorted({name for name in names if place.read(_quoted(name))})
+    return sorted(name for name in listed_at(place.context) if place.read(_quoted(name)))
 
 
 @lru_cache(maxsize=4096)
@@ -235,7 +250,7 @@ def _near_names(place: Place, word: str) -> list[tuple[str, int, bool]]:
     if len(names) > MOST_NAMES:
         nearest = process.extract(word, names, scorer=OSA.distance, processor=str.casefold, limit=MOST_NAMES)
         names = [name for name, _, _ in nearest]
-    return [(_quoted(name), *renaming(word, name, _is_key(place))) for name in names if name != word]
+    return [(_quoted(name), *renaming(word, name, _expects(place) == "key")) for name in names if name != word]
 
 
 def _quoted(word: str) -> str:

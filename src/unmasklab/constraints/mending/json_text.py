@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice
 
-from unmasklab.constraints.mending.edits import ASIDE, EACH_DROPPED, MAKE_UP, MARK, RESPELL, TRIM, Edit, dropping
+from unmasklab.constraints.mending.edits import ASIDE, MAKE_UP, MARK, RESPELL, TRIM, Edit, dropping
 
 STRING = r'"(?:[^"\\]|\\.)*+"'
 WORD = r"[-+.]?\w(?:[\w.]|(?<=\w)[-+](?=\w))*(?<!\.)"
@@ -16,19 +16,31 @@ NUMBER = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)
 #: Each opening quote, and its closing one.
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "`": "`", '\\"': '\\"'}
 # A quote that opens or closes inside a word is taken for a stray one, so that it does not turn all the rest inside out.
-_OUTLINE = re.compile(rf"""(?<!\w)(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')(?!\w)|{WORD}|[][{{}},]""")
+_OUTLINE = re.compile(rf"""(?<!\w)(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')(?!\w)|{WORD}|\.\.\.|[][{{}},…]""")
 _AFTER_VALUE = re.compile(r"\s*(?:[,:}\])]|$|```|//|#|/\*|</)|[ \t]*\r?\n")
-_JOINS = re.compile(r"""["'][\s,:\[\]{}]*["']|["']\s*:|["']\s*,.*,\s*["']""")
+_QUOTED = r"""["'][^"'\n]*["']"""
+#: After a quote, these leave no doubt that it closes its string.
+_NEXT_KEY = re.compile(rf"\s*[}}\]]*\s*,[\s{{]*{_QUOTED}\s*:")
+_GOES_ON = re.compile(rf"""\s*(?:,\s*{_QUOTED}\s*[:,\]}}]|[}}\]]\s*(?:[,}}\]]|$)|:\s*(?:["'][^)]|[^"'])|$)""")
+_DELIMITER = re.compile(r"\s*[,:}\]]")
+#: Inside a string, these look like the border between two values.
+_BORDER = re.compile(r"""["'][\s,:\[\]{}]*["']|["']\s*:|["'],\S""")
+_OTHER_QUOTE = re.compile(r"""[^"'\n]*["'”](?=\s*[,:}\]])""")
+_UNOPENED = re.compile(r'([^"\n{}\[\]]{1,400})"(?=\s*(?:[,:}\]]|$))')
+_BARE_WORD, _PHRASE = re.compile(WORD), re.compile(r'(?:(?! //| #| /\*)[^"\n{}\[\],]){1,400}')
+_VALUES_ALONE = re.compile(r"(?:[-+.\deE\s]|true|false|null)+", re.IGNORECASE)
+_THOUGHT = re.compile(r"\s*<think>.*?</think>|", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.|$)", re.DOTALL)
 _VALID_ESCAPE = re.compile(r'\\(?:u....|["\\/bfnrt])')
 _PATH = re.compile(r"(?<!\w)[A-Za-z]:\\(?!\\)")
-_NEAR = re.compile(r"""[\s,\[\]{}]*["'\d-]|\s*,""")
-# So many quotes are looked at as the end of one string, and so many of them are tried.
-MOST_QUOTES, MOST_ENDS = 200, 4
+_MORE_VALUES = re.compile(r"""[\s,\[\]{}]*(?:["'][^\s"']|-?\d)|\s*,\s*\w+\s*[:}\]]""")
+# So many quotes are looked at as the end of one string. Of those that may be, so many first and last ones are tried.
+MOST_QUOTES, MOST_ENDS = 400, 3
 # A raw quote that has a partner. One without is more likely to be damage.
-RAW_PAIR, RAW_QUOTE = 20, 90
+RAW_PAIR, RAW_QUOTE = 20, 110
 # A lost closing quote is likelier than a string that ends in a space before a lost opening one.
-UNCLOSED, BARE_WORD = MARK - 10, 40
+OTHER_QUOTE, UNCLOSED = MARK - 20, MARK - 10
+BARE_WORD = 40
 
 
 class Outline:
@@ -43,8 +55,10 @@ class Outline:
         self._depths: list[int] = []
         self._partners: dict[int, int] = {}
         self.balanced = True
+        #: Where the answer starts, after any thoughts, whose drafts do not count.
+        self.start = _THOUGHT.match(text).end()  # type: ignore[union-attr]
         opened: list[int] = []
-        for piece in _OUTLINE.finditer(text):
+        for piece in _OUTLINE.finditer(text, self.start):
             start, first = piece.start(), piece[0][0]
             if first not in "[]{},":
                 if opened or (first in "\"'-0123456789" and self._is_punctuated(piece)):
@@ -84,15 +98,13 @@ class Outline:
         adjoins = self.depth(end) > 0 or not opens or before.endswith((",", "]", "}"))
         return self._trimming(0, end, adjoins, self.depth(end))
 
-    def afterword(self, start: int, closed: bool) -> Edit:
-        adjoins = not closed or _NEAR.match(self.text, start) is not None
-        return self._trimming(start, len(self.text), adjoins, 0, hidden=bool(adjoins and self._is_value(start)))
+    def afterword(self, start: int) -> Edit:
+        goes_on = _MORE_VALUES.match(self.text, start) is not None
+        adjoins = goes_on or self.depth(start) > 0 or self.text.startswith(",", start)
+        return self._trimming(start, len(self.text), adjoins, 0, least=goes_on)
 
-    def _is_value(self, start: int) -> object:
-        return re.compile(r"""[\s,\[\]{}]*(?:["'][^\s"']|-?\d)|\s*,\s*\w+\s*[:}\]]""").match(self.text, start)
-
-    def _trimming(self, start: int, end: int, adjoins: bool, brackets: int, hidden: bool = False) -> Edit:
-        values = max(self.count(start, end), hidden)
+    def _trimming(self, start: int, end: int, adjoins: bool, brackets: int, least: int = 0) -> Edit:
+        values = max(self.count(start, end), least)
         cost = dropping(values) if adjoins and values else ASIDE * values
         # One value that stands apart is a remark, as "[1]" is. More are another answer.
         return Edit(start, end, "", TRIM + MARK * brackets + cost, values > (not adjoins))
@@ -105,24 +117,40 @@ def strings(text: str, start: int) -> Iterator[Edit]:
         yield from _unopened(text, start)
         return
     closing, first = QUOTES[opening], start + len(opening)
-    quotes = [found.start() for found in islice(re.compile(re.escape(closing)).finditer(text, first), MOST_QUOTES)]
-    bare = [at for at in quotes if len(closing) > 1 or not _is_escaped(text, at)]
-    ends = [at for at in quotes if at in bare[:1] or _AFTER_VALUE.match(text, at + len(closing))]
+    bare, escaped = _quotes(text, first, closing)
+    ends = [at for at in bare[1:] if _AFTER_VALUE.match(text, at + len(closing))]
     # An escaped quote can close a path, but is the last resort.
-    for end in [at for at in ends if at in bare][:MOST_ENDS] + [at for at in ends if at not in bare][:1]:
+    last_resort = [at for at in escaped if _DELIMITER.match(text, at + 1)][:1]
+    for end in dict.fromkeys(bare[:1] + ends[:MOST_ENDS] + ends[-MOST_ENDS:] + last_resort):
         body, raw = text[first:end], bisect_left(bare, end)
-        joins = len(_JOINS.findall(body)) if raw and body[0] + body[-1] not in ("{}", "[]") else 0
-        cost = RESPELL + RAW_PAIR * (raw // 2) + RAW_QUOTE * (raw % 2) + MARK * (end not in bare)
-        cost += (MAKE_UP + EACH_DROPPED) * joins
-        yield Edit(start, end + len(closing), _unescaped(body), cost, joins > 0, True)
+        # JSON and calls that a string quotes have borders of their own.
+        is_code = body[:1] + body[-1:] in ("{}", "[]") or (raw % 2 == 0 and body.count("(") == body.count(")") > 0)
+        joins = len(_BORDER.findall(body)) if raw and not is_code else 0
+        cost = RESPELL + RAW_PAIR * min(raw // 2, MOST_ENDS) + RAW_QUOTE * (raw % 2) + MARK * (end in last_resort)
+        yield Edit(start, end + len(closing), _unescaped(body), cost + dropping(3) * joins, joins > 0, True)
+    # A quote before a delimiter closes a string, and opens none.
     stop = bare[0] if bare else len(text)
+    if _DELIMITER.match(text, stop + len(closing)) or _DELIMITER.match(text, first):
+        return
     for rank, end in enumerate(_open_ends(text, first, stop)):
         yield Edit(start, end, _unescaped(text[first:end]), UNCLOSED + rank, False, True)
-    if other := re.compile(r"""[^"'\n]*["'”](?=\s*[,:}\]])""").match(text, first, stop):
-        yield Edit(start, other.end(), _unescaped(other[0][:-1]), REPLACED_QUOTE, False, True)
+    if other := _OTHER_QUOTE.match(text, first, stop):
+        yield Edit(start, other.end(), _unescaped(other[0][:-1]), OTHER_QUOTE, False, True)
 
 
-REPLACED_QUOTE = UNCLOSED - 10
+def _quotes(text: str, first: int, closing: str) -> tuple[list[int], list[int]]:
+    """Those that may close a string, without and with a backslash before them."""
+    bare: list[int] = []
+    escaped: list[int] = []
+    holds_json = text.startswith(("{", "["), first)
+    for found in islice(re.compile(re.escape(closing)).finditer(text, first), MOST_QUOTES):
+        if len(closing) == 1 and _is_escaped(text, found.start()):
+            escaped.append(found.start())
+            continue
+        bare.append(found.start())
+        if not holds_json and (_NEXT_KEY if bare[1:] else _GOES_ON).match(text, found.end()):
+            return bare, escaped
+    return bare, escaped
 
 
 def _open_ends(text: str, first: int, stop: int) -> list[int]:
@@ -132,11 +160,9 @@ def _open_ends(text: str, first: int, stop: int) -> list[int]:
     body = body[:fence] if fence >= 0 and stop == len(text) else body
     whole = body.rstrip(" \t\r\n}]" if stop == len(text) else " \t\r\n,:{}[]")
     # Brackets that the string opened are its own.
-    while whole.count("[") + whole.count("{") > whole.count("]") + whole.count("}") and body[len(whole) :][:1] in (
-        "]",
-        "}",
-    ):
-        whole = body[: len(whole) + 1]
+    unclosed = sum(map(whole.count, "[{")) - sum(map(whole.count, "]}"))
+    if unclosed > 0 and not body[len(whole) : len(whole) + unclosed].strip("]}"):
+        whole = body[: len(whole) + unclosed]
     parts = [re.split(mark, body, maxsplit=1)[0] for mark in (r"\s*[,}\]\n]", r"\s*:", r"[\s{\[]")]
     return [first + len(part) for part in dict.fromkeys([whole, *parts])]
 
@@ -144,13 +170,13 @@ def _open_ends(text: str, first: int, stop: int) -> list[int]:
 def _unopened(text: str, start: int) -> Iterator[Edit]:
     if text[start] in ",:[]{}":
         return
-    if closed := re.compile(r'([^"\n{}\[\]]{1,400})"(?=\s*(?:[,:}\]]|$))').match(text, start):
+    if closed := _UNOPENED.match(text, start):
         yield Edit(start, closed.end(), _unescaped(closed[1]), MARK, False, True)
-    for pattern in (WORD, r'(?:(?! //| #| /\*)[^"\n{}\[\],]){1,400}'):
-        if bare := re.compile(pattern).match(text, start):
-            word = bare[0].rstrip()
-            cost = BARE_WORD if pattern is WORD else MARK + MAKE_UP * (": " in word)
-            yield Edit(start, start + len(word), word, cost, ": " in word)
+    if word := _BARE_WORD.match(text, start):
+        yield Edit(start, word.end(), word[0], BARE_WORD)
+    if (found := _PHRASE.match(text, start)) and not _VALUES_ALONE.fullmatch(phrase := found[0].rstrip()):
+        has_key = ": " in phrase
+        yield Edit(start, start + len(phrase), phrase, MARK + MAKE_UP * has_key, has_key)
 
 
 def _is_escaped(text: str, at: int) -> bool:

@@ -1,8 +1,8 @@
 """From a constraint and a text to the mended text, which the constraint's own judge has accepted."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -17,8 +17,8 @@ from unmasklab.constraints.mending.search import Editor, Focus, Node, OutOfSteps
 from unmasklab.constraints.mending.text_edits import TextEditor
 from unmasklab.constraints.terms.terms import NEVER
 from unmasklab.core.errors import InputError
+from unmasklab.core.limits import MAX_MEND_CHARACTERS, MAX_MEND_STEPS
 
-MAX_MEND_CHARACTERS, MAX_MEND_STEPS = 200_000, 400_000
 #: The exact search, and those that take over in turn where the one before runs out of steps.
 FOCI = (Focus(NEVER, NEVER, 20_000), Focus(24, 16, 150_000), Focus(6, 3, NEVER))
 # So many results are shown to the judge, whose verdict may be stricter than the terms'.
@@ -67,14 +67,14 @@ def mend_text(
 ) -> Mended:
     """The `protected` stretches stay whole: nothing in one is changed or dropped, and nothing is put inside one."""
     # A grammar's judge is slow, so its terms go first.
-    end = (
-        first_place(constraint.starts[0]).read(text[:MAX_MEND_CHARACTERS]) if constraint.notation == "grammar" else True
+    may_be_valid = (
+        constraint.notation != "grammar" or len(text) > MAX_MEND_CHARACTERS or _terms_accept(constraint, text)
     )
-    if end and constraint.accepts(text):
+    if may_be_valid and constraint.accepts(text):
         return Mended(text)
     if len(text) > MAX_MEND_CHARACTERS:
         raise Unmendable(f"the text is not valid, and mending takes at most {MAX_MEND_CHARACTERS:,} characters", text)
-    mending = _Mending(constraint, text, sorted(protected))
+    mending = _Mending(constraint, text, _merged(protected))
     mended = mending.as_json() if constraint.notation == "json_schema" else mending.as_text()
     if max_cost is not None and mended.cost > max_cost:
         first = where(text, mended.repairs[0].start)
@@ -82,15 +82,22 @@ def mend_text(
     return mended
 
 
-def where(text: str, position: int) -> str:
+def _terms_accept(constraint: Constraint, text: str) -> bool:
+    end = first_place(constraint.starts[0]).read(text)
+    return end is not None and end.accepts
+
+
+def where(text: str, position: int, excerpt: bool = True) -> str:
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    return f"line {line}, column {column} ({text[position : position + 30]!r})"
+    return f"line {line}, column {column}" + f" ({text[position : position + 30]!r})" * excerpt
 
 
 class _Mending:
     def __init__(self, constraint: Constraint, text: str, protected: Sequence[Stretch]) -> None:
         self.constraint, self.text, self.protected = constraint, text, protected
         self.steps_left, self.furthest = MAX_MEND_STEPS, 0
+        #: The values that fit the terms, but not the judge.
+        self.refused: list[Stretch] = []
 
     def as_text(self) -> Mended:
         labels = self.constraint.listed if self.constraint.notation == "choices" else ()
@@ -98,31 +105,33 @@ class _Mending:
         for path in islice(self._paths(editor), MOST_JUDGED):
             mended = self._result(path)
             if self._fault(mended) is None:
-                return replace(mended, repairs=tuple(map(_beyond_a_slip, mended.repairs)))
+                return mended
         raise self._failure()
 
     def as_json(self) -> Mended:
-        outline, refused = Outline(self.text), set[int]()
-        starts = list(self.constraint.starts)
-        while path := next(self._paths(JsonEditor(self.text, first_place(starts[0]), outline, refused)), None):
+        outline, starts = Outline(self.text), self.constraint.starts
+        while path := next(self._paths(JsonEditor(self.text, first_place(starts[0]), outline)), None):
             mended = self._only_trimmed(path) or self._result(path)
             if (fault := self._fault(mended)) is None:
-                if not any(node.edit.keeps for node in path) and (outline.values or _touches_content(mended)):
+                was_empty = not outline.values and not any(repair.after for repair in mended.repairs)
+                if not was_empty and not any(node.edit.keeps for node in path):
                     raise Unmendable("the text holds no value that fits the schema, even in part", self.text)
                 return mended
-            # The later starts hold more of the schema. Past them, the value that the judge names has to go.
-            position = _source(mended, fault.start)
-            if len(starts) > 1 and not refused:
+            if objection := self.constraint.objection(mended.text):
+                raise Unmendable(f"the pydantic model refuses the text: {objection}", self.text)
+            # The second start holds more of the schema. Past it, the value that the judge names has to go.
+            stretch = _source(mended, fault.start), _source(mended, fault.stop - 1) + 1
+            if starts[1:]:
                 starts = starts[1:2]
-            elif position in refused or not mended.text[: fault.start].strip():
+            elif stretch in self.refused or not mended.text[: fault.start].strip():
                 shown = f"{mended.text[fault]!r:.80}"
                 raise Unmendable(f"the schema refuses {shown}, and no mending was found that it accepts", self.text)
             else:
-                refused.add(position)
+                self.refused = _merged([*self.refused, stretch])
         raise self._failure()
 
     def _paths(self, editor: Editor[Any]) -> Iterator[list[Node]]:
-        allows: Callable[[Edit], bool] | None = self._spares_protected if self.protected else None
+        allows = self._allows if self.protected or self.refused else None
         for focus in FOCI:
             search = Search(editor, focus._replace(steps=min(focus.steps, self.steps_left)), allows)
             counted = 0
@@ -152,19 +161,17 @@ class _Mending:
         place = where(self.text, self.furthest)
         return Unmendable(f"the text is too far from valid: mending {cause}, and got as far as {place}", self.text)
 
-    def _spares_protected(self, edit: Edit) -> bool:
-        if not self._overlaps(edit.start, edit.end):
+    def _allows(self, edit: Edit) -> bool:
+        if edit.keeps and _overlaps(self.refused, edit.start, edit.end):
+            return False
+        if not edit.cost or not _overlaps(self.protected, edit.start, edit.end):
             return True
         # A new spelling may leave the protected part of a string as it is.
-        changes = Indel.opcodes(self.text[edit.start : edit.end], edit.written)
         return edit.keeps and not any(
-            change.tag != "equal" and self._overlaps(edit.start + change.src_start, edit.start + change.src_end)
-            for change in changes
+            change.tag != "equal"
+            and _overlaps(self.protected, edit.start + change.src_start, edit.start + change.src_end)
+            for change in Indel.opcodes(self.text[edit.start : edit.end], edit.written)
         )
-
-    def _overlaps(self, start: int, end: int) -> bool:
-        index = bisect_right(self.protected, start, key=lambda stretch: stretch[1])
-        return index < len(self.protected) and self.protected[index][0] < end
 
     def _only_trimmed(self, path: list[Node]) -> Mended | None:
         """The terms leave out some odd values that the judge accepts, which then need no edits."""
@@ -178,17 +185,19 @@ class _Mending:
     def _result(self, path: list[Node], doubts: bool = True) -> Mended:
         doubted = in_doubt(path) if doubts else set()
         repairs: list[Repair] = []
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = letters = 0
         for node in path:
             edit = node.edit
             if not edit.cost:
                 continue
             # A new mark goes before the white space, unless an edit has passed that.
             start, end = max(edit.start, done), max(edit.end, done)
-            repair = Repair(start, self.text[start:end], edit.written, node in doubted, edit.content)
-            if repairs and start == done:
-                repair = _joined(repairs.pop(), repair)
-            repairs.append(repair)
+            before, goes_on = self.text[start:end], bool(repairs) and start == done
+            # One letter of a fixed word is spelling. More may make another word.
+            letters = letters * goes_on + (edit.cost == MARK and (before + edit.written).isalpha())
+            repair = Repair(start, before, edit.written, node in doubted, edit.content or letters > 1)
+            repairs.append(_joined(repairs.pop(), repair) if goes_on else repair)
             pieces += self.text[done:start], edit.written
             done = end
         cost = sum(node.edit.cost for node in path) / MARK
@@ -200,14 +209,20 @@ def _joined(first: Repair, second: Repair) -> Repair:
     return Repair(first.start, before, after, first.ambiguous or second.ambiguous, first.content or second.content)
 
 
-def _touches_content(mended: Mended) -> bool:
-    return any(repair.content for repair in mended.repairs)
+def _merged(stretches: Sequence[Stretch]) -> list[Stretch]:
+    """In order, with those that overlap made one. Text may still go between two that only touch."""
+    merged: list[Stretch] = []
+    for start, end in sorted(stretches):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif start < end:
+            merged.append((start, end))
+    return merged
 
 
-def _beyond_a_slip(repair: Repair) -> Repair:
-    """One letter of a fixed word is spelling. More may make another word."""
-    added = Indel.distance(repair.before.casefold(), repair.after.casefold())
-    return replace(repair, content=True) if added > 1 and sum(map(str.isalpha, repair.after)) > 1 else repair
+def _overlaps(stretches: Sequence[Stretch], start: int, end: int) -> bool:
+    index = bisect_right(stretches, start, key=lambda stretch: stretch[1])
+    return index < len(stretches) and stretches[index][0] < end
 
 
 def _source(mended: Mended, position: int) -> int:

@@ -9,8 +9,8 @@ from unmasklab.constraints.terms.terms import NEVER, Context, Interned, Term
 
 # The search for a shortest ending gives up after so many places.
 MOST_TRIED = 1_500
-# Of a run of characters that all lead to one place, the first of these stands for the rest.
-_PLAIN = "a0A "
+# These stand for the letters, the digits and the punctuation within a run of characters.
+_PLAIN = "a0A-"
 
 
 class Place(metaclass=Interned):
@@ -49,11 +49,12 @@ class Place(metaclass=Interned):
         return place if place.rest < NEVER else None
 
     def options(self) -> Iterator[tuple[str, "Place"]]:
-        """One character for each run that may come next, and where it leads."""
+        """For each run of characters that may come next, one of each sort, and where it leads."""
         for low, high, _ in self.term.moves:
-            character = next((plain for plain in _PLAIN if low <= ord(plain) < high), chr(low))
-            if place := self.read(character):
-                yield character, place
+            plain = [character for character in _PLAIN if low <= ord(character) < high]
+            for character in dict.fromkeys([*plain, chr(low), chr(high - 1)]):
+                if place := self.read(character):
+                    yield character, place
 
     @cached_property
     def ending(self) -> str | None:

@@ -7,7 +7,7 @@ Each node on that run waits with the price of its cheapest edit, and Dijkstra's 
     0      `[1` | `2`    reading
     100    `[1,` | `2`   a new comma; reading then goes on to `[1,2` |
     100    `[1]` | `2`   a new bracket; the text may end here, but trimming `2` drops content, for 360 more
-    200    `[1,2]` |     a new bracket after the first of these: the text is used up and valid, so this is the answer
+    200    `[1,2]` |     a new bracket after `[1,2`: the text is used up and valid, so this is the answer
 
 Two paths to one node have the same future, so only the cheaper goes on. If they cost the same and wrote different
 things, the edits in which they differ are ambiguous.
@@ -18,7 +18,7 @@ the fault, as in CPCT+ (Diekmann and Tratt, 2020): once a path has read some way
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -41,6 +41,8 @@ class Editor(Protocol[State]):
 
     #: Kinds of moves, from cheap to dear, each with the least that one of them costs.
     tiers: Sequence[tuple[int, Moves[State]]]
+    #: The steps that it has taken on its own, which the search adds to its count and sets back.
+    steps: int
 
     def starts(self) -> Iterable[Move[State]]: ...
 
@@ -72,7 +74,7 @@ class Node:
     kept: int
     touched: int
     #: Other paths that came here at the same cost.
-    rivals: "tuple[Node, ...]" = field(default=())
+    rivals: "tuple[Node, ...]" = ()
 
     def path(self) -> "list[Node]":
         nodes = [self]
@@ -84,8 +86,9 @@ class Node:
 class Search:
     def __init__(self, editor: Editor[Any], focus: Focus, allows: Callable[[Edit], bool] | None) -> None:
         self._editor, self._focus, self._allows = editor, focus, allows
-        #: By cost: a node to visit, with the tier -1, or one whose edits of a tier are due.
-        self._waiting: list[tuple[int, int, int, Node]] = []
+        #: By cost: a node to visit, with the tier -1, or one whose edits of a tier are due. Of equal ones, the
+        #: furthest goes first, so that a tie is settled by the edit nearest to the fault.
+        self._waiting: list[tuple[int, int, int, int, Node]] = []
         self._order = count()
         self._visited: dict[tuple[int, Hashable], Node] = {}
         self._states: set[Hashable] = set()
@@ -103,7 +106,7 @@ class Search:
         self._offer(Node(0, 0, None, None, Edit(0, 0, ""), 0, 0), self._editor.starts())
         ends: list[Node] = []
         while self._waiting:
-            cost, _, tier, node = heappop(self._waiting)
+            cost, _, _, tier, node = heappop(self._waiting)
             if node.state is None:
                 ends.append(node)
             elif node.position >= self._reached[max(len(self._reached) - 1 - self._focus.behind, 0)]:
@@ -135,7 +138,7 @@ class Search:
             if node.kept == len(self._reached):
                 self._reached.append(node.position)
             move = self._editor.read(node.position, node.state)
-            if move is None:
+            if move is None or (self._allows and not self._allows(move[0])):
                 break
             edit, position, state = move
             self.steps += 1 + (position - node.position) // LONG
@@ -151,8 +154,8 @@ class Search:
         self._edited[crowd] += 1
         if self._edited[crowd] > self._focus.width:
             return
-        self.steps += EDIT_STEPS
         self._offer(node, self._editor.tiers[tier][1](node.position, node.state))
+        self.steps, self._editor.steps = self.steps + EDIT_STEPS + self._editor.steps, 0
         if tier + 1 < len(self._editor.tiers):
             self._wait(node, tier + 1)
 
@@ -165,7 +168,7 @@ class Search:
 
     def _wait(self, node: Node, tier: int) -> None:
         cost = node.cost if tier < 0 else node.cost + self._editor.tiers[tier][0]
-        heappush(self._waiting, (cost, next(self._order), tier, node))
+        heappush(self._waiting, (cost, -node.position, next(self._order), tier, node))
 
 
 def in_doubt(path: list[Node]) -> set[Node]:

@@ -26,12 +26,15 @@ def renaming(word: str, name: str, is_key: bool) -> tuple[int, bool]:
     shorter, longer = sorted((word, name), key=len)
     extra, head = len(longer) - len(shorter), Prefix.similarity(word, name)
     same_digits = re.findall(r"\d", word) == re.findall(r"\d", name)
-    if head + Postfix.similarity(word, name) >= len(shorter):
-        if longer is word and head + Postfix.similarity(word, name) >= len(word):
-            return REPEAT, False
+    shared = head + Postfix.similarity(word, name)
+    if longer is word and shared >= len(word) and not name.isdigit():
+        # Only a doubled stretch lets the two ends overlap like this.
+        return REPEAT, False
+    if shared >= len(shorter):
         # A label with a stretch more or less may mean the opposite, as "unsafe" does.
-        is_slip = extra == 1 and len(shorter) >= LETTERS_PER_SLIP and head > 0 and same_digits
-        is_clear = is_slip or (is_key and longer is name and extra <= len(word))
+        is_slip = extra == 1 and len(shorter) > LETTERS_PER_SLIP and head > 0 and same_digits
+        is_identifier = is_key or (head > 0 and re.search(r"\w[_.]\w", name) is not None)
+        is_clear = is_slip or (is_identifier and longer is name and extra <= len(word))
         if is_clear or longer is name:
             return min(STRETCH + LETTER * extra, LONG_STRETCH), not is_clear
         if extra < len(name):

@@ -3,138 +3,156 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from unmasklab.constraints.mending.edits import DROP, EACH_DROPPED, MAKE_UP, MARK, REPEAT, RESPELL, TRIM, Edit
-from unmasklab.constraints.mending.places import Place
+from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, REPEAT, RESPELL, TRIM, Edit, dropping
+from unmasklab.constraints.mending.places import Place, first_place
 from unmasklab.constraints.mending.repeats import repeat_ends
-from unmasklab.constraints.mending.search import Move
+from unmasklab.constraints.mending.search import Focus, Move, OutOfSteps, Search
+from unmasklab.constraints.terms.terms import NEVER, Context, Term
 
-# Where at most so many letters may come next, the constraint fixes the word.
+# Where no run of more letters than this may come next, the constraint fixes the word.
 FEW_LETTERS = 8
+# In a shorter word, one letter more or less may make another word.
+LONG_WORD = 4
 # So many places are asked which characters the language has.
 SAMPLED = 150
+IN_STRING = Focus(8, 8, 5_000)
 _WORD = re.compile(r"\w+")
-# What sets prose apart from the value.
-_BEFORE = re.compile(r"(?:```\w*\s*|:\s+|\n\s*\n\s*)[\"'`*]*$")
-_AFTER = re.compile(r"\s*```|[ \t]*\n\s*\n")
-# How far back the first is looked for.
-NEAR = 40
+_PROSE = r"[^\W\d_]++(?:[,'’ -]{1,2}[^\W\d_]++)"
+#: What sets the value apart from the text before it: a fence, a thought's end, or a sentence.
+_BEFORE = re.compile(rf"(?:```\w*\n|</think>|(?<!\w)(?P<prose>{_PROSE}{{0,60}}+)(?P<stop>[.!?:]\s|\n))\s*+[\"'`*]*+")
+_AFTER = re.compile(rf"\s*+```|[.\"'`*]*+\s++(?=[^\W\d_][a-z' ])(?P<prose>{_PROSE}{{0,60}}+)(?:[.!?:]|$)")
 
 
 class Spot(NamedTuple):
-    """`last` is "word" after a letter or digit, and "gap" once a separator after it is dropped."""
+    """`last` is "word" after a letter or a digit, and "gap" once a separator after it is dropped."""
 
     place: Place
     last: str = ""
 
 
 class TextEditor:
-    def __init__(self, text: str, first: Place, labels: Sequence[str]) -> None:
-        self.text, self.first, self.labels = text, first, {label.casefold() for label in labels}
+    def __init__(self, text: str, first: Place, labels: Sequence[str] = ()) -> None:
+        self.text, self.first, self.steps = text, first, 0
         self.tiers = [(RESPELL, self._respellings), (REPEAT, self._characters)]
-        self._words = list(_WORD.finditer(text))
-        #: Where the words start that could be part of a value.
-        self._values = [word.start() for word in self._words if self._may_be_value(word[0])]
+        self._labels = {word.casefold() for label in labels for word in _WORD.findall(label)}
+        foreign = {character for character in set(text) if not labels and not _is_in_alphabet(first, character)}
+        #: Where the words start, and those among them that could be part of a value.
+        words = list(_WORD.finditer(text))
+        self._words = [word.start() for word in words]
+        self._values = [
+            word.start()
+            for word in words
+            if (word[0].casefold() in self._labels if labels else foreign.isdisjoint(word[0]))
+        ]
+        self._apart = {found.end() for found in _BEFORE.finditer(text) if self._is_preamble(found)}
 
-    def _may_be_value(self, word: str) -> bool:
-        if self.labels:
-            return word.casefold() in self.labels
-        return all(_is_in_alphabet(self.first, character) for character in word)
+    def _is_preamble(self, found: re.Match[str]) -> bool:
+        if not found["prose"]:
+            return True
+        is_sentence = found["stop"] != "\n" or found["prose"].count(" ") >= LONG_WORD
+        # A sentence starts the text or follows another, and does not start as a value does.
+        before = self.text[max(found.start() - LONG_WORD, 0) : found.start()].rstrip()
+        opening = self.text[: self._words[1] if self._words[1:] else None].lstrip()
+        return is_sentence and before[-1:] in ".!?:" and not self.first.read(opening)
 
     def starts(self) -> Iterator[Move[Spot]]:
         yield Edit(0, 0, ""), 0, Spot(self.first)
         for position in range(1, len(self.text)):
-            # A value starts at a word's edge, and not in white space that it can't have.
-            if self._is_edge(position) and _may_start(self.first, self.text[position]):
-                yield self.trimming(0, position), position, Spot(self.first)
+            if self._is_edge(position) and (not self.text[position].isspace() or self.first.read(self.text[position])):
+                yield self._trimming(0, position, position in self._apart), position, Spot(self.first)
 
     def _is_edge(self, position: int) -> bool:
-        return position == 0 or not self.text[position - 1 : position + 1].isalnum()
+        return position in (0, len(self.text)) or not self.text[position - 1 : position + 1].isalnum()
 
-    def trimming(self, start: int, end: int) -> Edit:
-        text = self.text
-        apart = (
-            _BEFORE.search(text, max(end - NEAR, 0), end) if end < len(text) else start and _AFTER.match(text, start)
+    def _afterword(self, position: int, place: Place) -> Edit:
+        found = _AFTER.match(self.text, position)
+        is_apart = found is not None and not (
+            found["prose"] and place.read(self.text[position : found.start("prose") + 2])
         )
+        return self._trimming(position, len(self.text), is_apart)
+
+    def _trimming(self, start: int, end: int, is_apart: bool) -> Edit:
         values = bisect_left(self._values, end) - bisect_left(self._values, start)
-        if apart:
-            return Edit(start, end, "", TRIM + RESPELL * values)
-        # The words beside a label may deny it, and a sign or a point belongs to its number.
-        edge = text[end - 1 : end + 1] if end < len(text) else ""
-        is_sign = edge[:1] in ("-", ".") and edge[1:].isdigit()
-        has_words = bool(self.labels) and _WORD.search(text, start, end) is not None
-        cost = TRIM + (DROP + MAKE_UP * values if values else 0)
-        return Edit(start, end, "", cost, values > 0 or has_words or is_sign)
+        if is_apart and not self._labels:
+            return Edit(start, end, "", TRIM)
+        # The words beside a label may deny it.
+        has_words = bisect_left(self._words, end) > bisect_left(self._words, start)
+        content = values > 0 or (bool(self._labels) and has_words and not is_apart) or self._is_sign(end - 1)
+        return Edit(start, end, "", TRIM + (MAKE_UP * values + dropping(0) if values else 0), content)
+
+    def _is_sign(self, position: int) -> bool:
+        return self.text[position] in "-−." and self.text[position + 1 : position + 2].isdigit()
 
     def read(self, position: int, spot: Spot) -> Move[Spot] | None:
         if position == len(self.text):
             return (Edit(position, position, ""), position, None) if spot.place.accepts else None
         character = self.text[position]
-        if spot.last == "gap" and character.isalnum():
-            return None
-        onward = _after(spot, character)
+        onward = None if spot.last == "gap" and character.isalnum() else _after(spot, character)
         return onward and (Edit(position, position + 1, character, 0, False, True), position + 1, onward)
 
     def _respellings(self, position: int, spot: Spot) -> Iterator[Move[Spot]]:
-        if position == len(self.text):
-            return
-        if spot.place.accepts and self._is_edge(position):
-            yield self.trimming(position, len(self.text)), len(self.text), None
-        character = self.text[position]
-        joining = MAKE_UP if spot.last == "gap" and character.isalnum() else 0
-        if onward := _after(spot, character):
-            if joining:
-                yield Edit(position, position + 1, character, joining, True, True), position + 1, onward
-        elif onward := _after(spot, character.swapcase()):
-            edit = Edit(position, position + 1, character.swapcase(), RESPELL + joining, joining > 0, True)
-            yield edit, position + 1, onward
-        if character.isspace():
-            yield Edit(position, position + 1, "", TRIM), position + 1, _parted(spot)
+        character = self.text[position : position + 1]
         # White space within a word would split it.
         for space in " \n" if self._is_edge(position) else "":
             if (onward := _after(spot, space)) and onward != spot:
                 yield Edit(position, position, space, TRIM), position, onward
+        if not character:
+            return
+        if spot.place.accepts and self._is_edge(position):
+            yield self._afterword(position, spot.place), len(self.text), None
+        joins = spot.last == "gap" and character.isalnum()
+        written = character if spot.place.read(character) else character.swapcase()
+        if (cost := JOIN * joins + RESPELL * (written != character)) and (onward := _after(spot, written)):
+            yield Edit(position, position + 1, written, cost, joins, True), position + 1, onward
+        if character.isspace():
+            yield Edit(position, position + 1, "", TRIM), position + 1, _parted(spot)
 
     def _characters(self, position: int, spot: Spot) -> Iterator[Move[Spot]]:
-        is_fixed = _is_fixed(spot.place)
+        self.steps += len(spot.place.term.moves) // FEW_LETTERS
         for character, place in _options(spot.place):
-            cost, content = price(character, is_fixed)
-            if not character.isalnum() and not self._is_edge(position) and position < len(self.text):
-                cost += TRIM
-            yield Edit(position, position, character, cost, content), position, Spot(place, _kind(character))
+            edit = Edit(position, position, character, *self._price(character, position, spot.place))
+            yield edit, position, Spot(place, "word" if character.isalnum() else "")
         if position == len(self.text):
+            # A focused search could not write a long ending a character at a time.
             if len(ending := spot.place.ending or "") > 1:
-                yield Edit(position, position, ending, MAKE_UP * len(ending), True), position, None
+                self.steps += len(ending)
+                yield Edit(position, position, ending, dropping(1) * len(ending) + 1, True), position, None
             return
         character = self.text[position]
-        cost, content = price(character, is_fixed)
-        if character in "-." and self.text[position + 1 : position + 2].isdigit():
-            content = True
-        yield (
-            Edit(position, position + 1, "", cost, content),
-            position + 1,
-            spot if character.isalnum() else _parted(spot),
-        )
+        cost, content = self._price(character, position, spot.place)
+        onward = spot if character.isalnum() else _parted(spot)
+        yield Edit(position, position + 1, "", cost, content or self._is_sign(position)), position + 1, onward
         for end in repeat_ends(self.text, position):
             yield Edit(position, end, "", REPEAT), end, spot
 
+    def _price(self, character: str, position: int, place: Place) -> tuple[int, bool]:
+        """Of adding or dropping it, and whether that touches content."""
+        if not character.isalnum():
+            return MARK, not self._is_edge(position)
+        if character.isdigit() or not _is_fixed(place):
+            return dropping(1), True
+        index = bisect_left(self._words, position) - 1
+        word = _WORD.match(self.text, self._words[index]) if index >= 0 else None
+        return MARK, not (word and position <= word.end() and len(word[0]) >= LONG_WORD + bool(self._labels))
 
-def price(character: str, is_fixed: bool) -> tuple[int, bool]:
-    """Of adding or dropping it, and whether it is content."""
-    if character.isdigit() or (character.isalnum() and not is_fixed):
-        return DROP + EACH_DROPPED, True
-    return MARK, False
 
-
-def _kind(character: str) -> str:
-    return "word" if character.isalnum() else ""
+@lru_cache(maxsize=1024)
+def nearest_text(text: str, term: Term) -> tuple[str, int, int]:
+    """The nearest text of a term, if a short search finds one; its cost; and the steps taken."""
+    search = Search(TextEditor(text, first_place(Context(term))), IN_STRING, None)
+    with suppress(OutOfSteps):
+        for end in search.ends():
+            return "".join(node.edit.written for node in end.path()), end.cost, search.steps
+    return text, NEVER, search.steps
 
 
 def _after(spot: Spot, character: str) -> Spot | None:
     place = spot.place.read(character)
-    return place and Spot(place, _kind(character))
+    return place and Spot(place, "word" if character.isalnum() else "")
 
 
 def _parted(spot: Spot) -> Spot:
@@ -143,27 +161,17 @@ def _parted(spot: Spot) -> Spot:
 
 @lru_cache(maxsize=20_000)
 def _options(place: Place) -> list[tuple[str, Place]]:
-    """One character for each place and price."""
-    found: dict[tuple[Place, bool, bool], str] = {}
+    """Of the characters that cost the same and lead to one place, two: enough to show that there is a choice."""
+    found: dict[tuple[Place, bool, bool], list[str]] = {}
     for character, onward in place.options():
-        found.setdefault((onward, character.isalnum(), character.isdigit()), character)
-    return [(character, onward) for (onward, _, _), character in found.items()]
+        found.setdefault((onward, character.isalnum(), character.isdigit()), []).append(character)
+    return [(character, onward) for (onward, _, _), characters in found.items() for character in characters[:2]]
 
 
 @lru_cache(maxsize=20_000)
 def _is_fixed(place: Place) -> bool:
-    """Whether the next letter is one of a few, each with its own sequel."""
-    runs = [
-        high - low
-        for low, high, _ in place.term.moves
-        if chr(low).isalpha() or chr(high - 1).isalpha() or high - low > 25
-    ]
-    return all(size <= FEW_LETTERS for size in runs) and (place.read(" ") is None or True)
-
-
-@lru_cache(maxsize=4096)
-def _may_start(first: Place, character: str) -> bool:
-    return not character.isspace() or first.read(character) is not None
+    letters = [(low, high) for low, high, _ in place.term.moves if high > ord("A")]
+    return all(high - low <= FEW_LETTERS for low, high in letters)
 
 
 @lru_cache(maxsize=4096)
@@ -176,5 +184,5 @@ def _some_places(first: Place) -> list[Place]:
     places = [first]
     for place in places:
         if len(places) < SAMPLED:
-            places += [onward for _, onward in _options(place) if onward not in places]
+            places += dict.fromkeys(onward for _, onward in _options(place) if onward not in places)
     return places

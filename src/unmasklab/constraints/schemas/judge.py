@@ -65,7 +65,7 @@ class Judge:
             path = list(error.instance_path)
             if error.schema_path[-1:] == ["uniqueItems"] and isinstance(items := error.instance, list):
                 path += [place for place, item in enumerate(items) if item in items[:place]][:1]
-            return _find(text, path)
+            return find_value(text, path)
         except ValueError:
             return _repeated_key(text) or slice(0, len(text))
         return None
@@ -155,7 +155,7 @@ def _repeated_key(text: str) -> slice | None:
     return None
 
 
-def _find(text: str, path: Sequence[str | int]) -> slice:
+def find_value(text: str, path: Sequence[str | int]) -> slice:
     """The characters of the value at `path`, or of the last one on the way that could be found."""
     start = len(text) - len(text.lstrip())
     steps = list(path)

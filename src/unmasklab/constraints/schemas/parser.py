@@ -49,6 +49,27 @@ def json_start(forms: Forms, demands: Demands) -> Context:
     return _Value(forms, frozenset([(demands, None)]), None, frozenset())
 
 
+def expects(context: Context) -> str | None:
+    """Whether its lexeme is a key or a value. None is for punctuation."""
+    return "key" if isinstance(context, _Key) else "value" if isinstance(context, _Value) else None
+
+
+def listed_at(context: Context) -> set[str]:
+    """The keys, or the members of enums, that the schema names for its lexeme."""
+    if isinstance(context, _Key):
+        return set(context.keys.names)
+    return {value for form in _string_forms(context) for value in form.shape.values or ()}
+
+
+def string_terms(context: Context) -> list[Term]:
+    """For each form of string that its value may have, the characters between the quotes."""
+    return [form.term for form in _string_forms(context)]
+
+
+def _string_forms(context: Context) -> list[Form]:
+    return [form for form in context.scalars if form.kind == "string"] if isinstance(context, _Value) else []
+
+
 class _Progress(metaclass=Interned):
     """How far an object or array of one form has come.
 
