@@ -4,12 +4,15 @@ A `Denoiser` says what each slot may hold, a `Guard` what it must not, and a `De
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from unmasklab.core.arrays import Canvas, Canvases, RowFlags, RowFloats, RowInts, SlotFlags, SlotInts
+from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_STEPS
 from unmasklab.core.predictions import Prediction, without_mask
@@ -18,6 +21,9 @@ from unmasklab.core.view import Step, View
 
 # Up to this vocabulary a whole table is cheap, so MASK is taken out of it. Past it, a drawn MASK is drawn again.
 SMALL_VOCABULARY = 4_096
+
+#: Predicts canvases while one block is open. It is also told, for each, which row of the opening canvases it is from.
+BlockCall = Callable[[Canvases, RowInts], Prediction]
 
 
 class Denoiser(ABC):
@@ -58,6 +64,17 @@ class Denoiser(ABC):
                 "as_denoiser makes a denoiser of a function that gives logits"
             )
         return without_mask(prediction, masked, self.mask_id) if self.vocab_size <= SMALL_VOCABULARY else prediction
+
+    def open_block(self, canvas: Canvases, block: SlotFlags, given: SlotFlags) -> BlockCall | None:
+        """The loop is about to decode the slots `block` of `canvas`. A denoiser that can use that gives its call.
+
+        Copies of a `State` share that call, so its answers must not depend on what it was asked before.
+        """
+        return None
+
+    def checked_canvases(self, canvas: ArrayLike) -> Canvases:
+        """One canvas or several from a user, as (row, slot)."""
+        return check_canvas(canvas, None if self.blank is None else len(self.blank), self.vocab_size, or_single=True)
 
     def gives_exact_rows(self) -> bool:
         """Whether its rows are the target's own marginals, whatever the time. Decoders see this as `View.exact`."""
