@@ -1,7 +1,11 @@
-"""Draws from the branches of p that a sample is likely to miss, for its standard errors to allow for them."""
+"""Draws from the branches of p that a sample is likely to miss, for its standard errors to allow for them.
 
-from dataclasses import dataclass
+Say slot 3 holds `c` with probability 0.001. A sample of 500 most likely has no such string, and its spread says nothing
+of what they cost. So a few strings are drawn given that `c`, each weighing 0.001 over their number.
+"""
+
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +18,12 @@ from unmasklab.targets.vocabulary import EOS, MASK, is_content
 RARE_BELOW = 20
 #: Less likely branches move no printed digit, and their rows may underflow.
 NEGLIGIBLE = 1e-12
-# Together they fill one call of the oracle's kernels.
+# The draws given a rare token, and given a rare beginning. Together they fill one call of the oracle's kernels.
 BY_TOKEN, BY_PREFIX = 24, 8
 MOST_PROMPTS = 8
 
 
-@dataclass(frozen=True, eq=False)
-class RareDraws:
+class RareDraws(NamedTuple):
     """Importance samples: `weights @ f(targets)` estimates what the rare branches add to the mean of f."""
 
     starts: Canvases
@@ -39,11 +42,8 @@ def rare_draws(oracle: Oracle, starts: Canvases, seed: int, rule: PromptRule | N
         return _prompted(oracle, _from_prompt(oracle, oracle.blank.tobytes(), len(starts), 1, seed), rule, rng)
     prompts = _some_prompts(starts, rng)
     parts = [_from_prompt(oracle, one.tobytes(), len(starts), len(prompts), seed + n) for n, one in enumerate(prompts)]
-    return RareDraws(
-        np.concatenate([part.starts for part in parts]),
-        np.concatenate([part.targets for part in parts]),
-        np.concatenate([part.weights for part in parts]) / len(prompts),
-    )
+    prompted, targets, weights = map(np.concatenate, zip(*parts, strict=True))
+    return RareDraws(prompted, targets, weights / len(prompts))
 
 
 def _some_prompts(starts: Canvases, rng: np.random.Generator) -> Canvases:
@@ -71,17 +71,18 @@ def rare_swaps(oracle: Oracle, starts: Canvases, tokens: Canvases, seed: int) ->
 
 # The cells of a sweep come grouped by target, and share these.
 @lru_cache(maxsize=MOST_PROMPTS)
-def _from_prompt(oracle: Oracle, prompt: bytes, samples: int, shares: int, seed: int) -> RareDraws:
+def _from_prompt(oracle: Oracle, prompt: bytes, samples: int, prompts: int, seed: int) -> RareDraws:
+    """For one of so many `prompts`, which share the budget of draws."""
     start, rng = np.frombuffer(prompt, np.int64).copy(), np.random.default_rng([seed, 12])
     table, slots = oracle.marginals(start[None])[0], np.arange(len(start))
     slot, token = np.nonzero(_is_rare(table, samples))
     token_rates = np.zeros(table.shape)
-    token_rates[slot, token], picks = _picked(table[slot, token], BY_TOKEN // shares, rng)
+    token_rates[slot, token], picks = _picked(table[slot, token], BY_TOKEN // prompts, rng)
     with_token = np.where(slots == slot[picks, None], token[picks, None], start)
 
     prefixes, chances = _likeliest_prefixes(oracle, start)
     rare = _is_rare(chances, samples)
-    prefixes, (prefix_rates, picks) = prefixes[rare], _picked(chances[rare], BY_PREFIX // shares, rng)
+    prefixes, (prefix_rates, picks) = prefixes[rare], _picked(chances[rare], BY_PREFIX // prompts, rng)
 
     branches = np.concatenate([with_token, prefixes[picks]])
     targets = oracle.sample(len(branches), int(rng.integers(2**63)), branches) if len(branches) else branches

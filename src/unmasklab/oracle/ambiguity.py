@@ -78,6 +78,7 @@ class _AmbiguitySearch:
         self.alphabet, self.length, self.rng = grammar.alphabet, length, np.random.default_rng(0)
         self.bodies, self.rules = _numbered(grammar)
         self.logs = self._log_derivations(list(range(len(self.alphabet))))
+        #: (symbol, width, 3): one rule that uses the item, the width of its head or else NONE, and the offset there.
         self.uses = derivations.find_uses(self.rules, self.logs)
         widths, symbols = np.nonzero(self.uses[:, :, 1].T != NONE)
         #: The items in some parse, the narrowest first, and each after those that it becomes by a one-symbol rule.

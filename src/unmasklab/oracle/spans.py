@@ -57,7 +57,7 @@ class Widths:
             )
         self.length = length
         self._bits: dict[Hashable, int] = {**dict.fromkeys(vocabulary.ids, 1 << 1), **dict.fromkeys(rules, 0)}
-        #: The same with bit `length` − width for each width.
+        #: The same with bit `length` − width for each width, so that one AND finds all the splits of a pair.
         self._mirrored = {symbol: bits and 1 << length - 1 for symbol, bits in self._bits.items()}
         for width in range(1, length + 1):
             for head, bodies in rules.items():
@@ -97,12 +97,13 @@ def _lay_out(
     rank = {symbol: number for number, symbol in enumerate(rules)}
 
     def key(symbol: Hashable, width: int, offset: int = 0) -> tuple[int, int]:
-        """The key at `offset`, and its rise with each further offset."""
+        """The builder's key for its node at `offset`, and how much that rises with each further offset."""
         if symbol not in rank:
             return (offset + 1) * builder.vocab + vocabulary.ids[str(symbol)], builder.vocab
         return builder.first_free + (width * len(rules) + rank[symbol]) * length + offset, 1
 
     # Each way to fill a (symbol, width) is listed once, and then repeated for all the offsets of that item.
+    # A way is seven numbers: its item, its weight, the parent's key, and a key and a rise for each of two children.
     ways, item_of_offset, all_offsets = array("q"), array("q"), array("q")
     for item, (head, width, offset_bits) in enumerate(used):
         all_offsets.extend(_set_bits(offset_bits))

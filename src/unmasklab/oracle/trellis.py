@@ -1,32 +1,24 @@
 """An automaton, unrolled over the slots into a circuit."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.languages.automaton import Automaton, StateTable
+from unmasklab.core.arrays import Floats, Ints
+from unmasklab.languages.automaton import Automaton
 from unmasklab.oracle.circuit import Circuit, CircuitBuilder, check_size, no_string
 from unmasklab.targets.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, eq=False)
-class Arcs:
+class _Transitions:
     """An automaton as the list of its moves, by rising source. State 0 is the start."""
 
-    source: Ints
-    token: Ints
-    target: Ints
-    accepting: Bools
+    def __init__(self, automaton: Automaton, vocabulary: Vocabulary, length: int) -> None:
+        table = automaton.tabulate(length)
+        self.source, column = np.nonzero(table.moves >= 0)
+        self.token = np.array([vocabulary.ids[character] for character in automaton.alphabet])[column]
+        self.target, self.accepting = table.moves[self.source, column], table.accepting
+        self.needed = self._tokens_needed()
 
-    @classmethod
-    def of(cls, table: StateTable, tokens: Ints) -> "Arcs":
-        source, column = np.nonzero(table.moves >= 0)
-        return cls(source, tokens[column], table.moves[source, column], table.accepting)
-
-    @cached_property
-    def needed(self) -> Floats:
+    def _tokens_needed(self) -> Floats:
         """The fewest tokens that take each state to acceptance; infinite where none do."""
         by_target = np.argsort(self.target, kind="stable")
         targets, sources = self.target[by_target], self.source[by_target]
@@ -52,22 +44,17 @@ def places_of(rising: Ints, values: Ints) -> Ints:
 
 
 def compile_automaton(automaton: Automaton, vocabulary: Vocabulary, length: int) -> Circuit:
-    tokens = np.array([vocabulary.ids[character] for character in automaton.alphabet])
-    return unroll(Arcs.of(automaton.tabulate(length), tokens), vocabulary.size, length)
-
-
-def unroll(arcs: Arcs, vocab: int, length: int, *, may_be_empty: bool = False) -> Circuit:
     """A node for each (tokens read, state) on some valid string: the weight of its completions."""
-    layers = _live_states(arcs, length, leaves=(length + 2) * vocab)
-    if len(layers) == 1 and not (may_be_empty and arcs.accepting[0]):
+    arcs, builder = _Transitions(automaton, vocabulary, length), CircuitBuilder(length, vocabulary.size)
+    layers = _live_states(arcs, length, leaves=builder.one)
+    if len(layers) == 1:
         raise no_string(length)
-    builder = CircuitBuilder(length, vocab)
 
     def key(read: int, states: Ints) -> Ints:
         return builder.first_free + (length - read) * len(arcs.accepting) + states
 
     for read, states in enumerate(layers):
-        if (read or may_be_empty) and arcs.accepting[states].any():
+        if read and arcs.accepting[states].any():
             builder.add_ending(key(read, states[arcs.accepting[states]]), read)
         if read + 1 < len(layers):
             taken = arcs.leaving(states, length - read - 1)
@@ -76,7 +63,7 @@ def unroll(arcs: Arcs, vocab: int, length: int, *, may_be_empty: bool = False) -
     return builder.finish(int(key(0, layers[0])[0]))
 
 
-def _live_states(arcs: Arcs, length: int, leaves: int) -> list[Ints]:
+def _live_states(arcs: _Transitions, length: int, leaves: int) -> list[Ints]:
     """For each count of tokens read, the states that can still accept in time."""
     layers, nodes, edges = [np.array([0])], leaves, 0
     for read in range(1, length + 1):

@@ -38,7 +38,9 @@ STEP_COST = 14
 
 
 class _RandomReveal(NamedTuple):
+    #: From 0, as the arrays of a policy count.
     step: int
+    #: For each candidate slot, the attempt that it belongs to.
     attempt: Ints
     candidates: Candidates
     activations: Singles

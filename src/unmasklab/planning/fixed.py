@@ -32,7 +32,7 @@ FEWEST_STARTS = 3
 NO_ERROR = 1e-9
 
 
-def search_fixed(oracle: Oracle, steps: int, rng: np.random.Generator, effort: Effort, until: float = 1) -> Ints:
+def search_fixed(oracle: Oracle, steps: int, rng: np.random.Generator, effort: Effort, until: float) -> Ints:
     """The step of each slot, 0 for SOS. Stops when `effort` reaches `until`."""
     sizes = [effort.affordable(size, steps) for size in ROUNDS]
     judge = _Draws(oracle, sizes[-1], rng, effort)

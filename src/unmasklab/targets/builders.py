@@ -108,7 +108,8 @@ def weighted_automaton(
     in_text_array = isinstance(arcs, np.ndarray) and arcs.dtype.kind in "SUV"
     listed = list(arcs.tolist() if isinstance(arcs, np.ndarray) and in_text_array else arcs)
     for index, arc in enumerate(listed):
-        if not isinstance(arc, list | tuple | np.ndarray) or len(arc) != 4 or not _hashable(arc):
+        has_four = isinstance(arc, list | tuple | np.ndarray) and len(arc) == 4
+        if not has_four or not all(isinstance(part, Hashable) for part in arc):
             raise InputError(f"arcs[{index}] is {arc!r:.80}, but an arc is (source, symbol, target, weight)")
     if not listed:
         raise InputError("the automaton has no arcs")
@@ -259,10 +260,6 @@ def _names_in_arcs(labels: Sequence[Any]) -> list[str] | None:
         if names and not isinstance(label, str) and label not in (None, SILENT):
             raise InputError(f"arcs[{index}] reads the number {label!r}, and others read names; list them in symbols")
     return sorted(names) or None
-
-
-def _hashable(arc: Iterable[object]) -> bool:
-    return all(isinstance(part, Hashable) for part in arc)
 
 
 def _state(state: object) -> str:

@@ -53,15 +53,16 @@ class Intersection:
         self._first = self._first_terminals()
         self._token_ends = self._ends_of_tokens()
         self._alike: dict[Hashable, int] = {}
-        self._like = cache(self._first_alike)
+        self._stand_in = cache(self._first_alike)
         self._ends: dict[tuple[Hashable, int], Boundaries] = {}
+        #: This and the next serve the upgrades of stored files.
         #: Each terminal with the states in which some sentence starts it, and None if the lexer would refuse that.
         self.entered: dict[str, set[int | None]] = defaultdict(set)
         #: The boundaries at which a sentence ends.
         self.sentence_ends = Boundaries() if lexer.start is None else self._find_ends(lexer.start)
 
     def grammar(self) -> ContextFree:
-        rules: Rules = {"whole": [self._nothing(self._start)] if self._empty[self._start] else []}
+        rules: Rules = {"whole": [self._empty_body(self._start)] if self._empty[self._start] else []}
         if self._lexer.start is not None and (top := self._span(self._start, self._lexer.start, self._lexer.final)):
             rules["whole"].append((top,))
         for symbol in (pending := [symbol for body in rules["whole"] for symbol in body]):
@@ -72,6 +73,7 @@ class Intersection:
         return ContextFree("whole", rules).merged()
 
     def _first_terminals(self) -> dict[Hashable, list[str]]:
+        """For each symbol, the terminals with which its texts can begin."""
         corners = {
             head: [symbol for body in bodies for symbol in (body if body and self._empty[body[0]] else body[:1])]
             for head, bodies in self._rules.items()
@@ -99,14 +101,15 @@ class Intersection:
     def _find_ends(self, start: int) -> Boundaries:
         """Fill in where the non-empty texts of each nonterminal end, from each boundary at which it can start."""
         users = defaultdict[tuple[Hashable, int], dict[tuple[Hashable, int], None]](dict)
-        item: tuple[Hashable, int] = self._start, self._like(self._start, start)
+        item: tuple[Hashable, int] = self._start, self._stand_in(self._start, start)
         pending, self._ends[item] = {item: None}, Boundaries()
 
         def ends_of(symbol: Hashable, boundary: int) -> Boundaries:
+            """As far as they are known. The `item` in hand is noted, to be looked at again when they grow."""
             if symbol not in self._rules:
                 self.entered[str(symbol)].add(state := self._lexer.entries[boundary].get(str(symbol)))
                 return Boundaries() if state is None else self._token_ends[state]
-            used = symbol, self._like(symbol, boundary)
+            used = symbol, self._stand_in(symbol, boundary)
             users[used][item] = None
             if used not in self._ends:
                 pending[used], self._ends[used] = None, Boundaries()
@@ -132,7 +135,7 @@ class Intersection:
 
     def _ends_of(self, symbol: Hashable, boundary: int) -> Boundaries:
         if symbol in self._rules:
-            return self._ends[symbol, self._like(symbol, boundary)]
+            return self._ends[symbol, self._stand_in(symbol, boundary)]
         state = self._lexer.entries[boundary].get(str(symbol))
         return Boundaries() if state is None else self._token_ends[state]
 
@@ -140,10 +143,10 @@ class Intersection:
         if not (ends := ends & self._ends_of(symbol, start)):
             return None
         if symbol in self._rules:
-            return _Span(symbol, self._like(symbol, start), ends)
+            return _Span(symbol, self._stand_in(symbol, start), ends)
         return _Rest(self._lexer.entries[start][str(symbol)], ends)
 
-    def _nothing(self, symbol: Hashable) -> RightSide:
+    def _empty_body(self, symbol: Hashable) -> RightSide:
         return () if self._empty[symbol] == 1 else (_EmptyParses(symbol),)
 
     def _bodies(self, head: tuple[Hashable, ...]) -> Iterator[RightSide]:
@@ -160,8 +163,9 @@ class Intersection:
         elif isinstance(head, _EmptyParses):
             for body in self._rules[head.symbol]:
                 if all(self._empty[symbol] for symbol in body):
-                    yield tuple(part for symbol in body for part in self._nothing(symbol))
+                    yield tuple(part for symbol in body for part in self._empty_body(symbol))
         else:
+            # It is ("one of", characters).
             yield from ((character,) for character in str(head[1]))
 
     def _lexed(self, body: RightSide, start: int, ends: Boundaries) -> Iterator[RightSide]:
@@ -169,7 +173,7 @@ class Intersection:
         for place, symbol in enumerate(body):
             others = body[:place] + body[place + 1 :]
             if all(self._empty[other] for other in others) and (alone := self._span(symbol, start, ends)):
-                yield alone, *(part for other in others for part in self._nothing(other))
+                yield alone, *(part for other in others for part in self._empty_body(other))
         if len(body) == 2:
             middles = defaultdict(list)
             for middle in sorted(self._ends_of(body[0], start)):

@@ -37,6 +37,7 @@ class _Race(NamedTuple):
     #: The outcome if none succeeds.
     otherwise: bool
     #: A condition with a context of its own. Once the text could end and meet it, `running` turns true.
+    #: Only `ends_here_if_cut` sets one, for Lark's lexer `dynamic_complete`.
     trigger: tuple[int, BehindState] | None = None
 
 

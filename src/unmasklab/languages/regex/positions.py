@@ -43,6 +43,7 @@ def position_automaton(regex: ParsedRegex, alphabet: str) -> Automaton:
     with regex.named_in_errors():
         whole = positions.add(regex.root, at_start=True, at_end=True)
     start = positions.join(whole, _Fragment(first=_END, may_be_empty=False)).first
+    # For each character, the positions that can read it.
     readers = dict.fromkeys(alphabet, 0)
     for atom, its_positions in positions.of_atom.items():
         for character in compiled(atom).findall(alphabet):

@@ -1,4 +1,4 @@
-"""The law of a decoder that chooses its slots blindly, string by string.
+"""The law of a decoder that chooses its slots blindly, whatever the tokens and predictions, string by string.
 
 On the way to one string, a canvas is just a set of revealed slots. So no invalid canvas is ever met, and a step is a
 sum over pairs of sets.
@@ -55,6 +55,7 @@ def probabilities(
         slots = np.flatnonzero(stage.masked[0])
         source, target = _pairs(len(slots))
         assert stage.steps is not None
+        # A schedule may take one step more, to reveal what it has left masked.
         numbers = range(1, stage.steps + 2)
         moves_fit = stage.steps * len(source) < 2**25
         kept_moves = {step: _moves(decoder, stage, step) for step in numbers} if moves_fit else {}
@@ -92,6 +93,7 @@ def _moves(decoder: Decoder, stage: Stage, step: int) -> csr_array:
     slots = np.flatnonzero(stage.masked[0])
     source, target = _pairs(len(slots))
     if isinstance(decoder, Stepwise):
+        # In the order of `_pairs`, each slot stays masked, is revealed now, or was revealed before.
         chance = np.ones(1)
         for now in decoder.chance_at(step, stage.steps, stage.span[0], stage.masked.shape[1])[slots]:
             chance = np.concatenate([chance * (1 - now), chance * now, chance])

@@ -13,6 +13,7 @@ from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.core.view import View
 from unmasklab.decoding.chance import LEAST_LOG_WEIGHT, Chance
 from unmasklab.metrics.law.outcomes import Outcomes, coins, independent, subsets
+from unmasklab.targets.vocabulary import MASK
 
 
 class Unanswered(BaseException):
@@ -25,14 +26,14 @@ class Unanswered(BaseException):
 class Script(Chance):
     """The last choice of a step, its tokens, is not answered but noted, so that it costs no further pass."""
 
-    def __init__(self, sampler: Sampler, mask_id: int, answers: list[Ints]) -> None:
-        self.sampler, self.mask_id, self._answers = sampler, mask_id, iter(answers)
+    def __init__(self, sampler: Sampler, answers: list[Ints]) -> None:
+        self.sampler, self._answers = sampler, iter(answers)
         #: The rows that took part in the pass, the slots that they draw, and the denoiser's table.
         self.pending: tuple[Ints, Bools, Floats] | None = None
 
     def tokens(self, prediction: Prediction, canvas: Ints, samples: Ints, where: Bools) -> Ints:
         self.pending = samples, where, prediction.probabilities()
-        return np.full(where.sum(), self.mask_id)
+        return np.full(where.sum(), MASK)
 
     def proposals(self, prediction: Prediction, where: Bools) -> Ints:
         def outcomes() -> Outcomes:

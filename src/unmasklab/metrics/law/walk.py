@@ -65,6 +65,7 @@ class Walk:
         return states.canvas[valid], states.mass[valid]
 
     def _through(self, stage: Stage, states: States, given: Bools) -> States:
+        """The states once `stage` is over. A `template` is a batch of one row, with all that a step's states share."""
         finished, number = States(states.canvas[:0], states.mass[:0], {}), 1
         while len(states.mass):
             self.states += len(states.mass)
@@ -135,11 +136,12 @@ class Walk:
         memory = states.take(rows).memory
         batch = replace(template.take(np.zeros_like(rows)), samples=rows, canvas=states.canvas)
         batch.masked, batch.memory = batch.open & (states.canvas == MASK), memory.get(None, memory)
-        script = Script(self.sampler, MASK, answers)
+        script = Script(self.sampler, answers)
         setup = Setup(denoiser=self.denoiser, decoder=self.decoder, chance=script)
         return script, Turn(setup, batch)
 
     def _with_tokens(self, canvas: Canvases, script: Script, masked: Bools) -> Outcomes:
+        """Every way to draw the tokens that the script has left open."""
         if script.pending is None:
             return Outcomes(np.arange(len(canvas)), canvas, np.ones(len(canvas)))
         rows, drawing, rows_table = script.pending
@@ -175,6 +177,7 @@ class Walk:
         kept, mass = merge(
             np.hstack([states.canvas, *(_as_keys(v) for v in memory.values() if v is not None)]), states.mass
         )
+        # A lone part has not yet lost its dead ends, so it may be larger.
         if len(kept) > MAX_LAW_STATES * (1 if len(parts) > 1 else 10):
             raise too_large(f"{MAX_LAW_STATES:,} states")
         return replace(states.take(kept), mass=mass)
