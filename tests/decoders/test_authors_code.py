@@ -1,6 +1,7 @@
 """Our decoders against what their authors' code gave on a mock model. `authors.json` names the sources."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,10 @@ def history(run, steps):
 
 @pytest.mark.parametrize("case", THEIRS["greedy"], ids=lambda case: f"{case['spec']}-{case['seed']}")
 def test_every_greedy_step_is_the_authors(case):
-    run = decode(Pairwise(case["slots"], case["seed"]), case["spec"], case["steps"], sampler="greedy")
+    model = Pairwise(case["slots"], case["seed"])
+    if "attention_block" in case:
+        model.attention_blocks_of = lambda canvas: np.indices(canvas.shape)[1] // case["attention_block"]
+    run = decode(model, case["spec"], case["steps"], sampler="greedy")
     theirs, name = case["canvases"], case["spec"].partition(":")[0]
     ours = history(run, len(theirs))
     if name == "factor":
@@ -36,7 +40,36 @@ def test_every_greedy_step_is_the_authors(case):
         assert all(other in (mine, "_") for mine, other in zip(ours[-1], theirs[-1], strict=True))
     else:
         assert ours == theirs
-    assert name not in ("edit", "klass") or run.nfe == len(theirs)
+    assert name not in ("edit", "klass", "dream", "fastdllm", "llada2") or run.nfe == len(theirs)
+
+
+@pytest.mark.parametrize("case", THEIRS["sampled"], ids=lambda case: case["spec"])
+def test_a_recipe_samples_each_token_as_often_as_its_authors(case):
+    run = decode(Pairwise(5, 1, 0.5), case["spec"], case["steps"], samples=20_000, **case["sampler"])
+    for canvas, theirs in ((run.canvas_after(1), case["first"]), (run.tokens, case["last"])):
+        assert (canvas[:, 1:, None] == np.arange(6)).mean(axis=0) == pytest.approx(np.array(theirs), abs=0.018)
+
+
+@pytest.mark.parametrize(("slots", "steps"), [(128, 128), (512, 100), (700, 37), (5, 12), (9, 1)])
+def test_dreams_counts_follow_from_evenly_spaced_times(slots, steps):
+    times, left, counts = np.linspace(1, 0.001, steps + 1), slots, []
+    for t, s in pairwise(times[:-1]):
+        counts.append(int(left * (1 - s / t)))
+        left -= counts[-1]
+    run = decode(coins(*[0.7] * slots), "dream", steps)
+    assert np.bincount(run.reveal_step[0], minlength=steps + 1)[1:].tolist() == [*counts, left]
+
+
+def test_a_tiny_alg_temp_takes_the_best_slots():
+    runs = [decode(Pairwise(20, 3), spec, 5, sampler="greedy") for spec in ("dream", "dream:alg_temp=1e-300")]
+    assert (runs[0].reveal_step == runs[1].reveal_step).all()
+
+
+def test_llada2_takes_no_other_blocks_than_the_models():
+    model = Pairwise(8, 0)
+    model.attention_blocks_of = lambda canvas: np.indices(canvas.shape)[1] // 4
+    with pytest.raises(ul.InputError, match="leave `block` out"):
+        decode(model, "llada2:block=4")
 
 
 @pytest.mark.parametrize("spec", THEIRS["dus"])
@@ -98,6 +131,7 @@ def test_given_slots_are_never_taken_back(spec):
         ("remdm:t_on=0.4", "does not use `t_on`"),
         ("remdm:variant=loop,t_on=0.2,t_off=0.3", "must not be above"),
         ("remdm:variant=lop", "did you mean 'loop'"),
+        ("dream:alg=origin,alg_temp=1", "does not use `alg_temp`"),
         ("speculative:width=0", "width is '0', but must be auto or"),
         ("bisect:gamma=-1", "gamma is '-1', but must be auto or"),
     ],

@@ -1,5 +1,6 @@
 """Any function that gives logits, as a denoiser."""
 
+import math
 import sys
 import threading
 import weakref
@@ -113,26 +114,23 @@ class FunctionDenoiser(Denoiser):
         """Copies and checks only the rows that are asked for."""
         import torch
 
-        from unmasklab.core.logits import LazyLogits
+        from unmasklab.core.logits import LazyLogits, copy_rows
 
         flat, slots = logits.flatten(0, 1), torch.as_tensor(np.flatnonzero(masked), device=logits.device)
 
-        def rows(places: Any) -> Any:
-            made = self._without_mask(flat.index_select(0, slots[places]).float())
-            self._check_finite(made.amax(dim=1).isfinite().all())
-            return made
+        def fill(out: torch.Tensor, places: torch.Tensor) -> None:
+            copy_rows(out[:, : flat.shape[1]], flat, slots.take(places))
+            out[:, self.mask_id] = -np.inf
+            self._check_finite(all(map(math.isfinite, out.amax(dim=1).tolist())))
 
-        empty = flat.new_empty(0, self.vocab_size)
-        prediction = LazyLogits(rows, empty, masked, self.mask_id, lambda: self._without_mask(logits[~masked]))
+        def revealed() -> torch.Tensor:
+            rows = torch.nn.functional.pad(logits[~masked], (0, self.vocab_size - flat.shape[1]))
+            rows[:, self.mask_id] = -np.inf
+            return rows
+
+        prediction = LazyLogits(fill, flat.new_empty(0, self.vocab_size), masked, self.mask_id, revealed)
         _borrower.latest = weakref.ref(prediction)
         return prediction
-
-    def _without_mask(self, rows: Any) -> Any:
-        """Changes `rows`, which are a copy."""
-        if rows.shape[1] < self.vocab_size:
-            rows = sys.modules["torch"].nn.functional.pad(rows, (0, 1))
-        rows[:, self.mask_id] = -np.inf
-        return rows
 
     def _check_finite(self, finite: Any) -> None:
         if not finite:

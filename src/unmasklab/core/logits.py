@@ -16,8 +16,6 @@ from unmasklab.core.sampling import Sampler, highest, nucleus, waiting_times
 PIECES, FEWEST_SLOTS = 16, 4
 # On a CPU, each thread's share of a piece has about this many entries, and stays in its cache.
 CACHED_ENTRIES = 2**18
-# The likeliest token is looked for in the best of the stretches of this many ids.
-STRETCH = 512
 
 
 class LogitsPrediction(Prediction):
@@ -25,6 +23,9 @@ class LogitsPrediction(Prediction):
 
     `revealed` gives the same for the other slots, and is called only if a decoder asks for them.
     """
+
+    #: The last greedy draw on a canvas of masks, and its log probabilities. Decoders often ask for those next.
+    _greedy: tuple[Ints, list[Tensor]] | None = None
 
     def __init__(
         self, logits: Tensor, masked: Bools, mask_id: int, revealed: Callable[[], Tensor] | None = None
@@ -34,26 +35,34 @@ class LogitsPrediction(Prediction):
     def entropy(self) -> Floats:
         def of(piece: Tensor) -> Tensor:
             # The floor makes a banned token's term 0 in place of NaN.
-            logs = piece.log_softmax(dim=1).clamp_(min=-1e4)
+            logs = torch.log_softmax(piece, dim=1, out=piece).clamp_(min=-1e4)
             return -logs.exp().mul_(logs).sum(dim=1)
 
         return self._on_canvas([of(piece) for piece in self._pieces(self.masked)])
 
     def top_probabilities(self, k: int = 1) -> Floats:
         k = min(k, self._empty.shape[1])
-        rows = (piece.softmax(dim=1) for piece in self._pieces(self.masked))
+        rows = (torch.softmax(piece, dim=1, out=piece) for piece in self._pieces(self.masked))
         return self._on_canvas([one.amax(dim=1, keepdim=True) if k == 1 else one.topk(k).values for one in rows])
 
     def draw(self, where: Bools, sampler: Sampler, rng: np.random.Generator) -> Ints:
-        pieces = self._pieces(where)
-        drawn = [_likeliest(piece) if sampler.name == "greedy" else _draw(piece, sampler, rng) for piece in pieces]
-        return torch.cat(drawn).cpu().numpy()
+        if sampler.name != "greedy":
+            return torch.cat([_draw(piece, sampler, rng) for piece in self._pieces(where)]).cpu().numpy()
+        tokens, logs = [], []
+        for piece in self._pieces(where):
+            tokens.append(_likeliest(piece))
+            logs.append(_log_prob(piece, tokens[-1]))
+        drawn, canvas = torch.cat(tokens).cpu().numpy(), np.full(where.shape, self.mask_id)
+        canvas[where & self.masked] = drawn
+        self._greedy = canvas, logs
+        return drawn
 
     def log_prob(self, tokens: Ints) -> Floats:
         asked = self.masked & (tokens != self.mask_id)
-        wanted = self._split(tokens[asked])
-        pairs = zip(self._pieces(asked), wanted, strict=True)
-        return self._on_canvas([piece.log_softmax(dim=1).gather(1, ids[:, None])[:, 0] for piece, ids in pairs], asked)
+        if self._greedy and np.array_equal(self._greedy[0], np.where(asked, tokens, self.mask_id)):
+            return self._on_canvas(self._greedy[1], asked)
+        pairs = zip(self._pieces(asked), self._split(tokens[asked]), strict=True)
+        return self._on_canvas([_log_prob(*pair) for pair in pairs], asked)
 
     def probabilities(self) -> Floats:
         return self._on_canvas([piece.softmax(dim=1) for piece in self._pieces(self.masked)])
@@ -85,13 +94,16 @@ class LogitsPrediction(Prediction):
         if where[self.masked].all():
             return self
         kept = self._tensor(np.flatnonzero(where[self.masked]))
-        return LazyLogits(lambda places: self._rows(kept[places]), self._empty, self.masked & where, self.mask_id)
+        return LazyLogits(
+            lambda out, places: self._fill(out, kept.take(places)), self._empty, self.masked & where, self.mask_id
+        )
 
     def sharpened(self, sampler: Sampler) -> "LogitsPrediction":
-        def rows(places: Tensor) -> Tensor:
-            return _weights(self._rows(places), sampler).log_()
+        def fill(out: Tensor, places: Tensor) -> None:
+            self._fill(out, places)
+            torch.log(_weights(out, sampler), out=out)
 
-        return LazyLogits(rows, self._empty.float(), self.masked, self.mask_id) if sampler.sharpens else self
+        return LazyLogits(fill, self._empty.float(), self.masked, self.mask_id) if sampler.sharpens else self
 
     def best_by_noise(self, where: Bools, sampler: Sampler, keys: Ints, k: int = 1) -> tuple[Ints, Floats]:
         ids, tokens, scores = torch.arange(self._empty.shape[1], device=self._empty.device), [], []
@@ -112,14 +124,13 @@ class LogitsPrediction(Prediction):
         """No rows, but their width, dtype and device."""
         return self.logits.new_empty(0, self.logits.shape[1])
 
-    def _rows(self, places: Tensor) -> Tensor:
-        """A float32 copy of `logits[places]`."""
-        return self.logits.index_select(0, places).float()
+    def _fill(self, out: Tensor, places: Tensor) -> None:
+        copy_rows(out, self.logits.detach(), places)
 
     @property
     def _piece_size(self) -> int:
         size = max(FEWEST_SLOTS, int(self.masked.sum()) // PIECES)
-        if self._empty.device.type != "cpu":
+        if not self._empty.is_cpu:
             return size
         return min(size, torch.get_num_threads() * max(1, CACHED_ENTRIES // self._empty.shape[1]))
 
@@ -130,7 +141,13 @@ class LogitsPrediction(Prediction):
         return torch.split(self._tensor(values), size or self._piece_size)
 
     def _pieces(self, where: Bools, size: int | None = None) -> Iterator[Tensor]:
-        return map(self._rows, self._split(np.flatnonzero(where[self.masked]), size))
+        """The rows at `where` in float32. Each piece writes over the last, since fresh memory is slow to touch."""
+        parts = self._split(np.flatnonzero(where[self.masked]), size)
+        room = self._empty.new_empty(len(parts[0]), self._empty.shape[1], dtype=torch.float32)
+        for part in parts:
+            piece = room[: len(part)]
+            self._fill(piece, part)
+            yield piece
 
     def _on_canvas(self, pieces: list[Tensor], where: Bools | None = None) -> Floats:
         values = torch.cat(pieces).cpu().numpy()
@@ -142,19 +159,19 @@ class LogitsPrediction(Prediction):
 class LazyLogits(LogitsPrediction):
     """Makes rows as they are asked for, a piece at a time. Once `logits` is read, it holds them all.
 
-    `make` gives a float32 copy of the rows at some places among the masked slots. `empty` has no rows, but their
-    width, dtype and device.
+    `fill(out, places)` writes the rows at some places among the masked slots into a float32 tensor. `empty` has no
+    rows, but their width, dtype and device.
     """
 
     def __init__(
         self,
-        make: Callable[[Tensor], Tensor],
+        fill: Callable[[Tensor, Tensor], None],
         empty: Tensor,
         masked: Bools,
         mask_id: int,
         revealed: Callable[[], Tensor] | None = None,
     ) -> None:
-        self._make, self._empty, self.masked, self.mask_id, self._revealed = make, empty, masked, mask_id, revealed
+        self._make, self._empty, self.masked, self.mask_id, self._revealed = fill, empty, masked, mask_id, revealed
 
     @cached_property
     def logits(self) -> Tensor:  # type: ignore[override]
@@ -163,18 +180,27 @@ class LazyLogits(LogitsPrediction):
             part.copy_(piece)
         return logits
 
-    def _rows(self, places: Tensor) -> Tensor:
-        return super()._rows(places) if "logits" in vars(self) else self._make(places)
+    def _fill(self, out: Tensor, places: Tensor) -> None:
+        fill = super()._fill if "logits" in vars(self) else self._make
+        fill(out, places)
+
+
+def copy_rows(out: Tensor, rows: Tensor, places: Tensor) -> None:
+    """Write `rows[places]` into `out`, which may have another dtype."""
+    if rows.dtype == out.dtype:
+        torch.index_select(rows, 0, places, out=out)
+    else:
+        out.copy_(rows.index_select(0, places))
 
 
 def _likeliest(logits: Tensor) -> Tensor:
-    """The first of each row's highest. On a CPU `amax` is many times as fast as `argmax`, so it narrows the search."""
-    width = logits.shape[1]
-    if width <= STRETCH or logits.device.type != "cpu":
-        return logits.argmax(dim=1)
-    tops = [logits.unfold(1, STRETCH, STRETCH).amax(dim=2), logits[:, -STRETCH:].amax(dim=1, keepdim=True)]
-    first = (torch.cat(tops, dim=1).argmax(dim=1) * STRETCH).clamp_(max=width - STRETCH)
-    return first + logits.gather(1, first[:, None] + torch.arange(STRETCH)).argmax(dim=1)
+    """The first of each row's highest. On a CPU, NumPy finds it twenty times as fast."""
+    return torch.from_numpy(logits.numpy().argmax(axis=1)) if logits.is_cpu else logits.argmax(dim=1)
+
+
+def _log_prob(piece: Tensor, tokens: Tensor) -> Tensor:
+    """Writes over `piece`."""
+    return torch.log_softmax(piece, dim=1, out=piece).gather(1, tokens[:, None])[:, 0]
 
 
 def _weights(logits: Tensor, sampler: Sampler) -> Tensor:
