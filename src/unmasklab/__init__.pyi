@@ -36,5 +36,6 @@ from .pretrained import load_model as load_model
 from .split.api import split_texts as split_texts
 from .targets.grammar import Grammar as Grammar
 from .targets.loading import load_grammar as load_grammar
+from .training.api import train as train
 
 __version__: str

@@ -83,6 +83,9 @@ def test_an_evaluation_of_format_2_holds_what_todays_does(cli):
     (new,) = set(FIGURES.glob("eval-*.json")) - old
     stored, today = (json.loads(path.read_text()) for path in (SAMPLES / "eval_v2.json", new))
     assert stored.pop("results")[0] == pytest.approx(today.pop("results")[0])
+    for record in (stored, today):
+        for key in ("config", "trained_with"):
+            record[key] = Config(**record[key]).model_dump(exclude={"format_version"})
     assert stored == today
 
 

@@ -113,7 +113,7 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, trained
         ({"training": {"loss_type": "eq9"}, "model": {"T": 0}}, "needs a grid of times"),
         ({"schedule": {"type": "gaussian"}}, "needs a schedule.sigma"),
         ({"paths": {"experiment_name": "../elsewhere"}}, "inside the outputs"),
-        ({"format_version": 2}, "format version 2"),
+        ({"format_version": 3}, "format version 3"),
     ],
 )
 def test_a_bad_config_is_refused_before_any_training(refusal, here, changes, message):
@@ -166,7 +166,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(refusal, trained):
     assert "trained on the grammar aNbN, not on baN" in sample("L1")
     assert "under the prior strings" in sample("L3", "--prior", "lengths")
     whole = trained.read_bytes()
-    trained.write_bytes(whole.replace(rb"{\"format_version\":2", rb"{\"format_version\":9"))
+    trained.write_bytes(whole.replace(rb"{\"format_version\":3", rb"{\"format_version\":9"))
     assert "format version 9" in sample()
     trained.write_bytes(whole[:-100])
     assert "cut short" in sample()
@@ -221,7 +221,7 @@ def test_investigate_blames_every_failure(cli, trained):
     found = json.loads(cli("investigate", "--config", write_config(decoding_strategy="schedule_driven"), "--json"))
     assert found["blamed_on_denoiser"] + found["blamed_on_sampler"] == round(40 * (1 - found["accuracy"])) > 0
     assert min(found["learning_error"], found["sampling_error"]) > 0
-    assert (trained.parent.parent / "figures/investigation.html").read_text().count("<img") == 3
+    assert (trained.parent.parent / "figures/investigation.html").read_text().count("<img") == 4
     assert "investigation-2.html" in cli("investigate", "--config", write_config())
 
 

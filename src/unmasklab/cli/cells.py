@@ -6,7 +6,7 @@ from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unmasklab.cli import flags
+from unmasklab.cli import flags, networks
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
 from unmasklab.core.errors import InputError
 
@@ -49,6 +49,7 @@ def sample(
         Draw the slots of each step together, so that every sample is valid.
     prompts
         What decoding starts from: a partial canvas such as aa_b, file:F with one a line, or a rule such as span:8-16.
+        Or one of the prompt sets of `eval`, such as ood.
     denoiser
         What stands in the oracle's place: oracle:slip=E,smoothing=D,noise=S, a checkpoint, or file.py:name.
     checkpoint
@@ -69,10 +70,13 @@ def sample(
         raise InputError("--denoiser and --checkpoint both name the denoiser; keep one")
     if error_map:
         _check_error_map(error_map, sampler)
+    prompt_set = networks.prompt_set_named(prompts)
+    if prompt_set and error_map:
+        raise InputError(f"the prompt set {prompt_set} gives no errors in nats, so leave --error-map out")
     cell = Cell.of(
         grammar=grammar,
         length=length,
-        prompts=prompts,
+        prompts=None if prompt_set else prompts,
         decoder=decoder,
         steps=steps,
         sampler=sampler,
@@ -85,6 +89,9 @@ def sample(
         denoiser=str(denoiser or checkpoint or "oracle"),
     ).checked()
     note_unused_steps(steps, cell)
+    if prompt_set:
+        networks.sample_prompt_set(cell, prompt_set, show=show, json=json)
+        return
     # The errors in nats take a second decode of each sample.
     decodes = 2 * cell.samples if cell.sampler == "categorical" else cell.samples
     with progress_bar("decodes", decodes) as advance:

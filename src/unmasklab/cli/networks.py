@@ -9,10 +9,12 @@ from unmasklab.cli.printing import notice, print_json, print_line, print_table
 from unmasklab.core.errors import needs_extra
 
 if TYPE_CHECKING:
+    from unmasklab.bench.cell import Cell
     from unmasklab.bench.table import Row
     from unmasklab.training.config import Config
 
 OUTPUTS = Path("outputs")
+EXAMPLES = 3
 EVAL_COLUMNS = ("prompts", "length", "rule1", "rule2", "both", "format", "accuracy")
 #: For a weighted target.
 SCORE_COLUMNS = ("log_prob", "log_prob_exact")
@@ -80,13 +82,47 @@ def eval(
     if json:
         print_json({"results": rows})
     else:
-        scores = SCORE_COLUMNS if "log_prob" in rows[0] else ()
-        lines = ([*map(row.get, EVAL_COLUMNS), _interval(row), *map(row.get, scores)] for row in rows)
-        print_table((*EVAL_COLUMNS, "95%", *scores), lines)
-        if any(row["prompts"] == "ood" for row in rows):
-            print_line("ood prompts break rule 2, so their score, and its interval, is rule 1's.")
+        _print_scores(rows)
     if save:
         notice(f"saved {save_evaluation(subject, rows, settings.figures(out_dir))}")
+
+
+def prompt_set_named(prompts: str | None) -> str | None:
+    if prompts is None:
+        return None
+    from unmasklab.training.config import PROMPT_SETS
+
+    name = prompts.strip().lower()
+    return name if name in PROMPT_SETS else None
+
+
+def sample_prompt_set(cell: "Cell", name: str, *, show: bool, json: bool) -> None:
+    """`sample` on a prompt set. It gives the rates that `eval` does, since p can't complete every such prompt."""
+    from unmasklab.cli.trace import trace
+    from unmasklab.training import evaluation
+
+    cell, row, run = evaluation.sample_prompt_set(cell, name)
+    if name == "ood" and cell.denoiser == "oracle":
+        notice("the oracle has no completion of an ood prompt, so every sample is a dead end; give --checkpoint")
+    if json:
+        print_json(cell.columns() | row)
+    else:
+        print_line(f"{cell}, prompts {name}")
+        _print_scores([row])
+        for start, tokens in zip(run.canvas_after(0)[:EXAMPLES], run.tokens, strict=False):
+            print_line(
+                " → ".join("".join(cell.oracle().grammar.vocabulary.marks(part[1:])) for part in (start, tokens))
+            )
+    if show:
+        (notice if json else print_line)("\n" + "\n".join(trace(cell.oracle(), run)))
+
+
+def _print_scores(rows: list["Row"]) -> None:
+    scores = SCORE_COLUMNS if "log_prob" in rows[0] else ()
+    lines = ([*map(row.get, EVAL_COLUMNS), _interval(row), *map(row.get, scores)] for row in rows)
+    print_table((*EVAL_COLUMNS, "95%", *scores), lines)
+    if any(row["prompts"] == "ood" for row in rows):
+        print_line("ood prompts break rule 2, so their score, and its interval, is rule 1's.")
 
 
 def _interval(row: "Row") -> str:

@@ -5,7 +5,6 @@ from scipy.special import rel_entr
 
 from unmasklab.core.arrays import Floats, Ints
 from unmasklab.core.protocols import Denoiser
-from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoding.loop import BATCH_SLOTS, Progress
 from unmasklab.metrics.error_split import exact_draws
 from unmasklab.metrics.marginal_distance import BATCH_NUMBERS
@@ -16,12 +15,13 @@ TIMES = np.arange(16, 0, -1) / 16
 
 
 def kl_table(
-    oracle: Oracle, denoiser: Denoiser, schedule: Schedule | None, starts: Ints, seed: int, progress: Progress
+    oracle: Oracle, denoiser: Denoiser, noise: Floats | None, starts: Ints, seed: int, progress: Progress
 ) -> tuple[Floats, Floats]:
     """The sum of KL(D ‖ Q) over masked slots, and their count, for each of TIMES and each slot.
 
-    Exact draws are masked by `schedule`. Without one they are unmasked from left to right, as a causal network
-    needs, and only the next slot counts. Each draw completes one of `starts`, whose given slots are never masked.
+    Exact draws are masked with the chances in `noise`, by time and slot. Without it they are unmasked from left to
+    right, as a causal network needs, and only the next slot counts. Each draw completes one of `starts`, whose given
+    slots are never masked.
     """
     rng, slots = np.random.default_rng([seed, 6]), len(oracle.blank)
     slot, sums, counts = np.arange(slots), *np.zeros((2, len(TIMES), slots))
@@ -30,11 +30,11 @@ def kl_table(
     for rows in np.array_split(np.arange(len(starts)), batches):
         target, free = drawn[rows], starts[rows] == MASK
         for index, t in enumerate(TIMES):
-            if schedule is None:
+            if noise is None:
                 unmasked = (1 - t + rng.random((len(target), 1)) / len(TIMES)) * (slots - 1)
                 masked, counted = slot > unmasked, slot == unmasked.astype(int) + 1
             else:
-                masked = counted = rng.random(target.shape) < schedule.masked_probability(t, slot, slots)
+                masked = counted = rng.random(target.shape) < noise[index]
             canvas, counted = np.where(masked & free, MASK, target), counted & free
             table = denoiser(canvas, np.full(len(canvas), t)).probabilities()
             sums[index] += rel_entr(oracle.marginals(canvas), table).sum(axis=2).sum(axis=0, where=counted)

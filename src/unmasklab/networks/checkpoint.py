@@ -31,7 +31,8 @@ from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.released import has_patterns, released_form
 from unmasklab.targets.vocabulary import MASK, SPECIAL_NAMES, Vocabulary
 
-FORMAT_VERSION = 2
+#: Version 3 added the noise's profile, and averaged weights.
+FORMAT_VERSION = 3
 #: One metadata key holds the header as JSON: safetensors writes several in a random order.
 METADATA_KEY = "unmasklab"
 NETWORK = "network."
@@ -138,14 +139,14 @@ class Checkpoint:
         lessons = self.header.lessons if fitted is self else None
         return NetworkDenoiser(fitted.network().to(devices.choose_device(device)), oracle, fitted.unseen, lessons)
 
-    def network(self) -> Transformer:
+    def network(self, prefix: str = NETWORK) -> Transformer:
         # Weights that are about to be replaced need no memory, and no numbers from the user's generator.
         with torch.device("meta"):
             network = Transformer(self.header.shape, self.header.vocab_size, self.header.length + 2)
         weights = {
-            name.removeprefix(NETWORK): value.to(torch.float32, copy=True)
+            name.removeprefix(prefix): value.to(torch.float32, copy=True)
             for name, value in self.tensors.items()
-            if name.startswith(NETWORK)
+            if name.startswith(prefix)
         }
         try:
             network.load_state_dict(weights, assign=True)

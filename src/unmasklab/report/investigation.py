@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from unmasklab.core.arrays import Floats
+from unmasklab.figures.learning import draw_noise
 from unmasklab.figures.pictures import figure_file
 from unmasklab.figures.style import add_legend, blank_figure, log_cost_axis, nats_axis
 from unmasklab.metrics.divergence import TIMES
@@ -28,6 +29,8 @@ def write_investigation(findings: Findings, folder: Path) -> Path:
     drawings = {"kl": _kl}
     if findings.splits_by_steps:
         drawings["errors"] = _errors
+    if findings.trained_under:
+        drawings["noise"] = _noise
     if findings.attention:
         drawings["attention"] = _attention
     pictures = {name: b64encode(figure_file(partial(draw, findings))).decode() for name, draw in drawings.items()}
@@ -60,6 +63,13 @@ def _errors(findings: Findings) -> Figure:
     log_cost_axis(ax)
     nats_axis(ax)
     add_legend(figure, ax.containers)
+    return figure
+
+
+def _noise(findings: Findings) -> Figure:
+    assert findings.trained_under is not None
+    figure = blank_figure(height=1.8)
+    draw_noise(figure.add_subplot(), *findings.trained_under)
     return figure
 
 

@@ -13,21 +13,22 @@ from unmasklab.bench.grid import Grid
 from unmasklab.core.errors import InputError, check_version, match_name, needs_extra
 from unmasklab.core.limits import MAX_STEPS
 from unmasklab.core.settings import Draws, Prior, SamplerName, Settings, Several, one_of
-from unmasklab.decoders.schedules import Gaussian, Schedule, Uniform
 from unmasklab.networks.shape import Shape
 from unmasklab.networks.stored_grammar import standard_name
 from unmasklab.runtime.yaml_files import read_yaml
 from unmasklab.targets.loading import load_grammar
+from unmasklab.training.noise import PROFILE, PROFILE_TIMES, Noise, Profile, noise_of_decoder
 
 if TYPE_CHECKING:
     from unmasklab.networks.checkpoint import Checkpoint
 
-FORMAT_VERSION = 1
+#: Version 2 added `training.ema_decay`, and any schedule's spec.
+FORMAT_VERSION = 2
 PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
 LAST_CHECKPOINT = "last.safetensors"
 #: What may change when a run goes on.
 _FREE_KEYS: dict[str, Any] = {
-    **dict.fromkeys(("device", "notes", "sweep"), True),
+    **dict.fromkeys(("format_version", "device", "notes", "sweep"), True),
     "training": {"epochs"},
     "evaluation": {"eval_every", "lengths"},
 }
@@ -75,26 +76,10 @@ class Training(Section):
     num_warmup_steps: int = Field(default=100, ge=0)
     weight_decay: float = Field(default=0.01, ge=0)
     loss_type: Annotated[str, one_of("loss", "eq8", "eq9", "cross_entropy")] = "eq8"
+    #: Keep a moving average of the weights, which is then the network that is measured and saved.
+    ema_decay: float | None = Field(default=None, gt=0, lt=1)
     denoise: Unused = None
     gaussian_noise: Unused = None
-
-
-class Noise(Section):
-    type: Annotated[str, one_of("schedule", "uniform", "categorical", "gaussian")] = "uniform"
-    sigma: float | None = None
-
-    @model_validator(mode="after")
-    def _check_sigma(self) -> Self:
-        if self.type == "gaussian" and not (self.sigma or 0) > 0:
-            raise ValueError(f"the gaussian schedule needs a schedule.sigma above 0, not {self.sigma}")
-        return self
-
-    @property
-    def spec(self) -> str:
-        return f"gaussian:sigma={self.sigma}" if self.type == "gaussian" else "uniform"
-
-    def build(self) -> Schedule:
-        return Gaussian(sigma=self.sigma or 0, steps=1) if self.type == "gaussian" else Uniform(steps=1)
 
 
 class Evaluation(Section):
@@ -138,7 +123,9 @@ class Config(Section):
     data: Data
     model: Model = Model()
     training: Training = Training()
-    schedule: Noise = Noise()
+    schedule: Annotated[Noise, BeforeValidator(lambda given: {"type": given} if isinstance(given, str) else given)] = (
+        Noise()
+    )
     evaluation: Evaluation = Evaluation()
     paths: Paths = Paths()
     #: For `sweep`: a grid's lists, in place of this config's single values.
@@ -211,7 +198,9 @@ class Config(Section):
 
     def _check_trains(self, checkpoint: "Checkpoint", how_to_name: str) -> None:
         trained_with = stored_config(checkpoint) or self.with_training_of(checkpoint)
-        before, now = trained_with._recipe(), self._recipe()
+        before, now = trained_with.recipe(), self.recipe()
+        if self.leaves_noise_to(trained_with):
+            now.pop("schedule", None)
         path, done, wanted = checkpoint.path, checkpoint.header.epoch, self.training.epochs
         # A run that is cut short, or still going, is this config's own.
         if done and before["training.epochs"] != wanted:
@@ -224,8 +213,25 @@ class Config(Section):
                 f"{'' if can_go_on else ', under another paths.experiment_name'}; "
                 f"or, to measure that checkpoint as it is, {how_to_name.format(path)}"
             )
+        if self._states("schedule") and self.has_edited_noise(checkpoint):
+            raise InputError(
+                f"{self.schedule.spec} has changed since {path} was trained under it. Run `unmasklab train` on this "
+                "config, under another paths.experiment_name; or, to measure that checkpoint as it is, "
+                + how_to_name.format(path)
+            )
         if done and done < before["training.epochs"]:
             warnings.warn(f"{path} has had {done} of its {before['training.epochs']} epochs", stacklevel=3)
+
+    def leaves_noise_to(self, stored: "Config") -> bool:
+        """Whether neither config states a noise. A run then keeps its own, since the decoder may always change."""
+        return not self.schedule.is_stated and (stored.decoder is not None or stored.schedule.spec == "uniform")
+
+    def has_edited_noise(self, checkpoint: "Checkpoint") -> bool:
+        """Whether this config names the checkpoint's schedule, but its file now gives another p."""
+        trained = trained_profile(checkpoint)
+        if trained is None or trained.spec != self.schedule.spec:
+            return False
+        return not trained.agrees_with(self.schedule.profile(trained.table.shape[1]))
 
     def with_training_of(self, checkpoint: "Checkpoint") -> "Config":
         """It evaluates and decodes as this config does, but tells of the checkpoint's network and training."""
@@ -234,7 +240,7 @@ class Config(Section):
         data = self.data.model_copy(update=stored.data.model_dump(include={"batch_size", "train_split"}))
         return self.model_copy(update={"model": model, "data": data, "training": stored.training})
 
-    def _recipe(self) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         """What decides the weights, by dotted key. The grammar and the prior are checked as a network is loaded."""
         values = self.model_dump(mode="json", include={"seed", "data", "model", "training"})
         recipe = _dotted(values) | {"training.loss_type": self.loss, "schedule": self.schedule.spec}
@@ -289,6 +295,10 @@ class Config(Section):
         for key, needed in (("max_len", len(oracle.blank)), ("vocab_size", oracle.vocab_size)):
             if (given := getattr(self.model, key)) not in (None, needed):
                 yield f"model.{key} is {given}, but follows from the grammar; {needed} is used"
+        if self.schedule.sigma is not None and self.schedule.type != "gaussian":
+            yield f"schedule.sigma is not used, since the schedule is {self.schedule.spec}"
+        if self.model.architecture != "oracle" and not self.model.causal and self.schedule.build().block:
+            yield "the schedule's block is for decoding alone; the noise of training spans the whole canvas"
         if self.loss != self.training.loss_type and "loss_type" in self.training.model_fields_set:
             yield f"a causal network trains by cross_entropy, not {self.training.loss_type}"
 
@@ -303,6 +313,19 @@ def stored_config(checkpoint: "Checkpoint") -> Config | None:
         raise InputError(f"the checkpoint {checkpoint.path} is damaged: in its config, {error}") from None
 
 
+def trained_profile(checkpoint: "Checkpoint") -> Profile | None:
+    """The noise that trained a checkpoint, if it had any and tells of it. This runs no user's file."""
+    stored, slots = stored_config(checkpoint), checkpoint.header.length + 2
+    if stored is None or stored.model.causal:
+        return None
+    if PROFILE not in checkpoint.tensors:
+        return stored.schedule.profile(slots) if stored.schedule.is_built_in else None
+    table = checkpoint.tensors[PROFILE].double().numpy()
+    if table.shape != (len(PROFILE_TIMES), slots):
+        raise InputError(f"the checkpoint {checkpoint.path} is damaged: its noise does not fit its length")
+    return Profile(stored.schedule.spec, table)
+
+
 def _dotted(values: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
@@ -315,7 +338,7 @@ def is_study_config(path: Path) -> bool:
     return isinstance(content, dict) and any(key.lower() in ("data", "model") for key in content)
 
 
-def config_of(content: Any, path: Path) -> Config:
+def config_of(content: Any, path: Path | str) -> Config:
     """From the content of a config or a snapshot. It loads nothing that the file names."""
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold a config, with sections such as data and model")
@@ -324,10 +347,15 @@ def config_of(content: Any, path: Path) -> Config:
         return Config(**content)
 
 
-def load_config(path: Path) -> Config:
-    """Checked whole, its grammar and decoder included."""
-    config = config_of(read_yaml(path), path)
+def load_config(source: Path | dict[str, Any]) -> Config:
+    """Checked whole, its grammar, decoder and schedule included."""
+    content, path = (source, "the config") if isinstance(source, dict) else (read_yaml(source), str(source))
+    config = config_of(content, path)
     with _naming(path):
+        if config.schedule.is_stated:
+            config = config.model_copy(update={"schedule": config.schedule.checked()})
+        elif config.decoder and (noise := noise_of_decoder(config.decoder)):
+            config = config.model_copy(update={"schedule": noise.model_copy(update={"sigma": config.schedule.sigma})})
         task_prompts = load_grammar(config.data.grammar).prompts
         if task_prompts and "eval_dataset" not in config.evaluation.model_fields_set:
             evaluation = config.evaluation.model_copy(update={"eval_dataset": [task_prompts]})
@@ -337,7 +365,7 @@ def load_config(path: Path) -> Config:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except InputError as error:

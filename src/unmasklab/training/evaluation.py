@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmasklab.bench.cell import Cell
 from unmasklab.bench.measure import decode_cell
 from unmasklab.bench.table import Row
+from unmasklab.core.arrays import Ints
 from unmasklab.core.protocols import Denoiser
 from unmasklab.decoding.loop import Progress
+from unmasklab.decoding.run import Run
 from unmasklab.decoding.stages import stages
 from unmasklab.metrics.accuracy import judge
 from unmasklab.metrics.error_split import exact_draws
@@ -39,25 +42,31 @@ class Exam:
         list(stages(self.oracle, self.cell.load_decoder(), self.prompts))
 
     def sit(self, denoiser: Denoiser, progress: Progress | None = None) -> Row:
-        run = decode_cell(replace(self.cell, samples=len(self.prompts)), denoiser, self.prompts, progress)
-        verdicts = judge(self.oracle, run.tokens, run.dead_end)
-        valid = run.tokens[verdicts.valid]
-        exact = exact_draws(self.oracle, len(valid), self.cell.seed) if self.name == "unconditional" else None
-        row = {
-            "prompts": self.name,
-            "length": self.oracle.length,
-            "decoder": self.cell.decoder,
-            "steps": self.cell.steps,
-            "samples": len(self.prompts),
-            **verdicts.rates(),
-            "both": float((verdicts.rule1 & verdicts.rule2).mean()),
-            "distinct": len(np.unique(valid, axis=0)),
-            "distinct_exact": None if exact is None else len(np.unique(exact, axis=0)),
-        }
-        if self.oracle.weighted:
-            is_greedy = self.cell.sampler == "greedy"
-            row |= likelihood_scores(self.oracle, run.tokens, self.prompts, self.cell.seed, is_greedy)
-        return row
+        cell = replace(self.cell, samples=len(self.prompts))
+        return scores(self.name, cell, self.prompts, decode_cell(cell, denoiser, self.prompts, progress))
+
+
+def scores(name: str, cell: Cell, prompts: Ints, run: Run) -> Row:
+    """Of a run on the prompt set `name`."""
+    oracle = cell.oracle()
+    verdicts = judge(oracle, run.tokens, run.dead_end)
+    valid = run.tokens[verdicts.valid]
+    exact = exact_draws(oracle, len(valid), cell.seed) if name == "unconditional" else None
+    row = {
+        "prompts": name,
+        "length": oracle.length,
+        "decoder": cell.decoder,
+        "steps": cell.steps,
+        "samples": len(prompts),
+        **verdicts.rates(),
+        "both": float((verdicts.rule1 & verdicts.rule2).mean()),
+        "distinct": len(np.unique(valid, axis=0)),
+        "distinct_exact": None if exact is None else len(np.unique(exact, axis=0)),
+    }
+    if oracle.weighted:
+        is_greedy = cell.sampler == "greedy"
+        row |= likelihood_scores(oracle, run.tokens, prompts, cell.seed, is_greedy)
+    return row
 
 
 def examine(subject: Subject) -> list[Row]:
@@ -67,3 +76,15 @@ def examine(subject: Subject) -> list[Row]:
     exams = [Exam(config, name, length, subject.trained_with) for name in names for length in lengths]
     with progress_bar("prompts", sum(len(exam.prompts) for exam in exams)) as advance:
         return [exam.sit(subject.denoiser(exam.oracle), advance) for exam in exams]
+
+
+def sample_prompt_set(cell: Cell, name: str) -> tuple[Cell, Row, Run]:
+    """Decode the cell's samples from a prompt set. A finite set is taken in turn, in a random order."""
+    # The sets start from a blank canvas, even in a task that has prompts of its own.
+    cell = cell.changed(length=canvas_length(name, cell.length), prompts=cell.prompts and "canvas:").checked()
+    oracle, rng = cell.oracle(), np.random.default_rng([cell.seed, 3])
+    listed = make_prompts(name, oracle, Strings(oracle, 1, cell.seed), cell.samples, rng)
+    prompts = np.resize(rng.permutation(listed), (cell.samples, listed.shape[1]))
+    with progress_bar("prompts", cell.samples) as advance:
+        run = decode_cell(cell, cell.load_denoiser(), prompts, advance)
+    return cell, scores(name, cell, prompts, run), run

@@ -6,6 +6,7 @@ from unmasklab.bench.cell import Cell
 from unmasklab.bench.table import Row
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.metrics.error_split import ErrorSplit
+from unmasklab.training.noise import Profile
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Findings:
     #: Their learning errors on seen and on held-out strings. A row is empty where no string is held out.
     sides_by_steps: dict[int, Row]
     schedule: str | None
+    #: The noise that trained the network, and the one that masks the draws behind the KL.
+    trained_under: Profile | None
+    masked_by: Profile | None
     kl_sums: Floats
     kl_counts: Floats
     valid_stories: list[list[Reveal]]

@@ -21,7 +21,8 @@ def epoch_name(epoch: int) -> str:
 
 
 def snapshot_text(config: Config) -> str:
-    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False)
+    unused = {"training": {"ema_decay"}} if config.training.ema_decay is None else None
+    return yaml.safe_dump(config.model_dump(mode="json", exclude=unused), sort_keys=False)
 
 
 def read_snapshot(path: Path) -> Config:

@@ -1,5 +1,6 @@
 """Whose fault a denoiser's failures are, and where it departs from the oracle."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from unmasklab.metrics.divergence import TIMES, kl_table
 from unmasklab.metrics.likelihood import likelihood_scores
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.targets.vocabulary import MASK
-from unmasklab.training.config import Config
+from unmasklab.training.config import Config, trained_profile
 from unmasklab.training.findings import Findings, Reveal
+from unmasklab.training.noise import Profile
 from unmasklab.training.subject import subject_of
 
 STORIES = 2
@@ -32,13 +34,15 @@ def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -
     cell = config.cell().checked()
     oracle, causal = cell.oracle(), config.model.causal
     denoiser, budgets = subject.denoiser(oracle), () if causal else BUDGETS
+    trained_under = trained_profile(subject.checkpoint) if subject.checkpoint else None
+    masked_by = None if causal else _noise_to_mask_by(config, trained_under, len(oracle.blank))
+    noise = masked_by.at(TIMES) if masked_by else None
     # The errors are defined for plain categorical sampling alone.
     plain = replace(cell, sampler="categorical", temperature=1.0)
-    with progress_bar("decodes", cell.samples * (2 + len(budgets) + len(TIMES))) as advance:
+    scheduled = dict(_at_each_budget(replace(plain, decoder=config.schedule.spec), budgets))
+    with progress_bar("decodes", cell.samples * (2 + len(scheduled) + len(TIMES))) as advance:
         run, split = decode_cell(cell, denoiser, None, advance), split_cell(plain, denoiser, advance)
-        scheduled = {steps: replace(plain, decoder=config.schedule.spec, steps=steps) for steps in budgets}
         splits = {steps: split_cell(other, denoiser, advance) for steps, other in scheduled.items()}
-        noise = None if causal else config.schedule.build()
         kl_sums, kl_counts = kl_table(oracle, denoiser, noise, run.canvas_after(0), cell.seed, advance)
     verdicts, blame = judge(oracle, run.tokens, run.dead_end), assign_blame(oracle, run)
     rates = verdicts.rates()
@@ -66,12 +70,29 @@ def investigate(config: Config, outputs: Path, checkpoint: Path | None = None) -
         splits_by_steps={steps: found for steps, found in splits.items() if found},
         sides_by_steps={steps: learning_error_by_side(denoiser, found) for steps, found in splits.items() if found},
         schedule=None if causal else config.schedule.spec,
+        trained_under=trained_under,
+        masked_by=masked_by,
         kl_sums=kl_sums,
         kl_counts=kl_counts,
         valid_stories=[_story(cell, denoiser, run, blame, index) for index in valid],
         invalid_stories=[_story(cell, denoiser, run, blame, index) for index in invalid],
         attention=attention and (half_masked, attention(half_masked, (half_masked == MASK).mean())),
     )
+
+
+def _noise_to_mask_by(config: Config, trained_under: Profile | None, slots: int) -> Profile:
+    """The one that the config states, or else that of training, which a checkpoint knows at its own length."""
+    if trained_under and not config.schedule.is_stated and trained_under.table.shape[1] == slots:
+        return trained_under
+    return config.schedule.profile(slots)
+
+
+def _at_each_budget(cell: Cell, budgets: Sequence[int]) -> Iterator[tuple[int, Cell]]:
+    """But for those that are too small for the schedule's blocks."""
+    for steps in budgets:
+        block = replace(cell, steps=steps).load_decoder().block
+        if block is None or steps * block > cell.length:
+            yield steps, replace(cell, steps=steps)
 
 
 def _story(cell: Cell, denoiser: Denoiser, run: Run, blame: Blame, index: int) -> list[Reveal]:

@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from unmasklab.core.arrays import Floats, Ints
+from unmasklab.core.errors import InputError
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.targets.vocabulary import EOS, MASK
+
+#: A p that rises by more than 1 / LEVELS within two INSTANTs has a jump.
+LEVELS, INSTANT = 128, 1e-12
 
 
 class TrainingBatch(NamedTuple):
@@ -26,6 +30,25 @@ class Loss:
     eos_weight: float = 1.0
     smallest_t: float = 0.0
 
+    def check(self, slots: int) -> None:
+        """Refuse a schedule under which this loss would leave out some of what a network must learn."""
+        if self.name == "cross_entropy":
+            return
+        slot, name = np.arange(1, slots), type(self.schedule).__name__
+        self.schedule.check_rises(slots, self.steps if self.name == "eq9" else 1)
+        if np.array_equal(*(self.schedule.probability_at(t, slot, slots) for t in (0.0, 1.0))):
+            raise InputError(f"{name}.masked_probability is the same at t = 0 and t = 1, so the loss would be 0")
+        if self.name == "eq9":
+            return
+        t = self.schedule.time_at(np.arange(0.5, LEVELS)[:, None] / LEVELS, slot, slots).clip(0, 1)
+        before, after = (self.schedule.probability_at((t + by).clip(0, 1), slot, slots) for by in (-INSTANT, INSTANT))
+        if len(jumps := np.argwhere((after - before > 1 / LEVELS) & (t > max(self.smallest_t, INSTANT)))):
+            level, column = jumps[0]
+            raise InputError(
+                f"{name}.masked_probability jumps at t = {t[level, column]:.6g}, slot {slot[column]} of {slots}, where "
+                "it has no derivative for the loss eq8; set training.loss_type to eq9"
+            )
+
     def batch(self, target: Ints, rng: np.random.Generator) -> TrainingBatch:
         rows, slots = target.shape
         slot = np.arange(slots)
@@ -37,11 +60,11 @@ class Loss:
             t = self.smallest_t + (1 - self.smallest_t) * stratified
         else:
             t = np.ceil(stratified * self.steps) / self.steps
-        probability = self.schedule.masked_probability(t, slot, slots)
+        probability = self.schedule.probability_at(t, slot, slots)
         masked = (rng.random(target.shape) < probability) & (slot > 0)
         if self.name == "eq8":
             change = self.schedule.masking_speed(t, slot, slots)
         else:
-            change = self.steps * (probability - self.schedule.masked_probability(t - 1 / self.steps, slot, slots))
+            change = self.steps * (probability - self.schedule.probability_at(t - 1 / self.steps, slot, slots))
         rate = np.divide(change, probability, out=np.zeros(target.shape), where=masked)
         return TrainingBatch(target, np.where(masked, MASK, target), t[:, 0], weights * rate)

@@ -1,5 +1,6 @@
 """What `eval` and `investigate` measure: the oracle, or a checkpoint's network."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 from unmasklab.core.errors import needs_extra
 from unmasklab.core.protocols import Denoiser
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.training.config import Config, stored_config
+from unmasklab.training.config import Config, stored_config, trained_profile
 
 if TYPE_CHECKING:
     from unmasklab.networks.checkpoint import Checkpoint
@@ -35,4 +36,12 @@ def subject_of(config: Config, outputs: Path, path: Path | None = None) -> Subje
     with needs_extra("train"):
         from unmasklab.networks.checkpoint import read_checkpoint
     checkpoint = read_checkpoint(path) if path else config.own_checkpoint(outputs, "give --checkpoint {}")
+    if config.has_edited_noise(checkpoint):
+        warnings.warn(f"{config.schedule.spec} has changed since {checkpoint.path} was trained under it", stacklevel=2)
+    elif (
+        (trained := trained_profile(checkpoint))
+        and not config.schedule.is_stated
+        and trained.spec != config.schedule.spec
+    ):
+        warnings.warn(f"{checkpoint.path} was trained under the noise {trained.spec}", stacklevel=2)
     return Subject(config.with_training_of(checkpoint), checkpoint)

@@ -1,6 +1,8 @@
 """A training run, and the folder that it leaves."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from math import ceil, exp, isfinite, log
 from pathlib import Path
@@ -37,6 +39,7 @@ from unmasklab.training.folder import (
 )
 from unmasklab.training.learner import Learner
 from unmasklab.training.losses import Loss
+from unmasklab.training.noise import PROFILE
 
 MOST_STEPS_PER_EPOCH = 16
 VALIDATION_BATCHES = 16
@@ -44,13 +47,38 @@ VALIDATION_BATCHES = 16
 
 def train(config: Config, outputs: Path, announce: Callable[[Row], object]) -> list[Row]:
     """Train, from the last checkpoint if there is one. Gives a row for each evaluation, and announces new ones."""
-    trainer = Trainer(config, outputs)
+    config = _with_noise_of_its_run(config, outputs)
+    with config.schedule.explaining_errors():
+        trainer = Trainer(config, outputs)
     # Before the lock too, which is a file, so that a refusal leaves the folder just as it was.
     trainer.check_folder()
     with locked_folder(trainer.folder), explain_memory("lower data.batch_size, under another paths.experiment_name"):
         trainer.resume()
-        trainer.run(announce)
+        with config.schedule.explaining_errors():
+            trainer.run(announce)
     return trainer.history
+
+
+def _with_noise_of_its_run(config: Config, outputs: Path) -> Config:
+    """Up to 0.2.0 a decoder did not imply the noise. A run that began so, under uniform noise, goes on so."""
+    if config.schedule.is_stated or config.schedule.spec == "uniform":
+        return config
+    last, snapshot = (config.models(outputs) / name for name in (LAST_CHECKPOINT, SNAPSHOT))
+    stored = None
+    # What can't be read is refused, with its reason, when the folder is checked.
+    with suppress(InputError):
+        if last.is_file():
+            stored = stored_config(read_checkpoint(last))
+        elif any(snapshot.parent.glob("*.safetensors")):
+            stored = read_snapshot(snapshot)
+    if stored is None or stored.decoder != config.decoder or stored.schedule.spec != "uniform":
+        return config
+    warnings.warn(
+        f"{last.parent} was trained under uniform noise, and keeps it. To train under {config.schedule.spec}, "
+        "choose another paths.experiment_name",
+        stacklevel=3,
+    )
+    return config.model_copy(update={"schedule": stored.schedule})
 
 
 def _check_step_fits(config: Config, oracle: Oracle) -> None:
@@ -94,9 +122,13 @@ class Trainer:
             eos_weight=model.eos_weight,
             smallest_t=model.sampling_eps,
         )
+        self.loss.check(slots)
+        self.profile = None if model.causal else config.schedule.profile(slots)
         self.steps_per_epoch = config.training.steps_per_epoch or _batches_in_language(config, self.oracle)
         torch.manual_seed(config.seed)
-        self._learn_with(Transformer(model.shape, self.oracle.vocab_size, slots))
+        network = Transformer(model.shape, self.oracle.vocab_size, slots)
+        self.learner = Learner(network.to(self.device), config.training)
+        self.denoiser = NetworkDenoiser(self.learner.result, self.exam.oracle)
         self.history: list[Row] = []
 
     @property
@@ -129,8 +161,7 @@ class Trainer:
 
     def resume(self) -> None:
         if last := self.check_folder():
-            self._learn_with(last.network())
-            self.learner.restore_moments(last.tensors)
+            self.learner.restore(last)
             self.history = list(last.header.training["history"])
             self._write_log()
         if self.epochs_done < self.config.training.epochs:
@@ -169,11 +200,12 @@ class Trainer:
         if (stored := stored_config(checkpoint)) is None:
             raise InputError(f"{path} is not a checkpoint of this run, so it is left as it is; move it away")
         self._check_same_run(stored, path)
+        if self.config.has_edited_noise(checkpoint):
+            raise InputError(
+                f"{self.config.schedule.spec} has changed since {path} was trained under it; "
+                "undo that, or choose another paths.experiment_name"
+            )
         return checkpoint.for_target(self.oracle)
-
-    def _learn_with(self, network: Transformer) -> None:
-        self.denoiser = NetworkDenoiser(network.to(self.device), self.exam.oracle)
-        self.learner = Learner(network, self.config.training)
 
     def _check_same_run(self, stored: Config, source: Path) -> None:
         before, now = stored.identity(), self.config.identity()
@@ -196,9 +228,9 @@ class Trainer:
     def _validation_loss(self) -> float:
         """On the same strings and masks each time; held-out strings, if there are any."""
         rng, size = np.random.default_rng([self.config.seed, 5]), self.config.data.batch_size
-        self.learner.network.eval()
+        network = self.learner.result.eval()
         batches = (self.loss.batch(self.strings.draw(size, rng, held_out=True), rng) for _ in range(VALIDATION_BATCHES))
-        return fmean(self.learner.loss(batch).item() for batch in batches)
+        return fmean(self.learner.loss(batch, network).item() for batch in batches)
 
     def _save(self) -> None:
         header = partial(
@@ -212,13 +244,15 @@ class Trainer:
             shape=self.config.model.shape,
         )
         config, weights = {"config": self.config.model_dump(mode="json")}, self.learner.weights()
+        if self.profile:
+            weights[PROFILE] = torch.tensor(self.profile.table)
         dated = header(training=config | {"epoch": self.epochs_done})
         Checkpoint(self.models / epoch_name(self.epochs_done), dated, weights).save()
         resumable = header(training=config | {"history": self.history})
-        Checkpoint(self.models / LAST_CHECKPOINT, resumable, weights | self.learner.moments()).save()
+        Checkpoint(self.models / LAST_CHECKPOINT, resumable, weights | self.learner.progress()).save()
         self._write_log()
 
     def _write_log(self) -> None:
         log_file([]).write(self.figures / LOG, log_text(self.history).encode())
-        draw = partial(learning_curves, self.history, self.strings.holds_out)
+        draw = partial(learning_curves, self.history, self.strings.holds_out, self.profile)
         PICTURE.write(self.figures / PLOT, figure_file(draw))
