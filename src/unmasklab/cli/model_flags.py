@@ -15,6 +15,8 @@ class ModelFlags:
     ----------
     revision
         A branch, tag or commit of the model on the hub.
+    device_map
+        In place of --device, spread the layers over all GPUs and then the CPU: auto, balanced or sequential.
     mask_id
         The mask token's id, where the model's files do not state it.
     shifted
@@ -26,6 +28,7 @@ class ModelFlags:
     """
 
     revision: Annotated[str | None, Parameter(group="Parameters")] = None
+    device_map: Annotated[str | None, Parameter(group="Parameters")] = None
     mask_id: int | None = None
     shifted: Annotated[bool | None, Parameter(negative="--no-shifted")] = None
     end_ids: Annotated[list[int] | None, Parameter(consume_multiple=1)] = None

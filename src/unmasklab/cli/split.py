@@ -1,7 +1,7 @@
 """Whose fault, on a real model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -22,6 +22,7 @@ def split(
     steps: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=1)] = None,
     context: int | None = None,
     refill: bool = False,
+    cache: Literal["prefix", "dual"] | None = None,
     field: str = "text",
     limit: int | None = None,
     seed: int = 0,
@@ -49,6 +50,8 @@ def split(
         How many tokens stay on each side of the span; by default all that fit. Fewer are faster.
     refill
         Also fill each span greedily, and count the tokens that come out as they stood.
+    cache
+        Also measure cache_cost: what this cache of keys and values adds to parallel_nll, over the same steps.
     field
         The key of the text in each object of JSON Lines.
     limit
@@ -90,6 +93,7 @@ def split(
         steps=steps,
         context=context,
         refill=refill,
+        cache=cache,
         seed=seed,
         limit=limit,
         batch_size=batch_size,
@@ -114,11 +118,11 @@ def split(
 
 
 def _print_tables(result: "Split") -> None:
-    from unmasklab.split.results import NATS, REFILL, label, with_error
+    from unmasklab.split.results import REFILL, label, with_error
 
     summary, differences = result.summary().to_dicts(), result.against_first()
     print_line(f"{len(result.texts):,} spans of {result.conditions.span} tokens; nats a span, ± one standard error")
-    for scores in (NATS, REFILL) if result.conditions.refill else (NATS,):
+    for scores in (result.nats, REFILL) if result.conditions.refill else (result.nats,):
         lines = [
             (label(row["decoder"], row["steps"]), f"{row['nfe']:.1f}", *(with_error(row, score) for score in scores))
             for row in summary
@@ -137,3 +141,5 @@ def _print_tables(result: "Split") -> None:
         "Rank decoders by parallel_nll, at equal nfe. serial_nll holds both the text's entropy and the model's\n"
         "learning error. sampling_cost is the model's own estimate, and may be negative."
     )
+    if cache := result.conditions.cache:
+        print_line(f"cache_cost is what the {cache} cache adds to parallel_nll, over the same steps.")

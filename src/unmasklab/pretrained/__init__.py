@@ -22,6 +22,7 @@ def load_model(
     *,
     device: str = "auto",
     dtype: str = "auto",
+    device_map: str | dict[str, Any] | None = None,
     trust_remote_code: bool = False,
     revision: str | None = None,
     mask_id: int | None = None,
@@ -34,13 +35,15 @@ def load_model(
     Parameters
     ----------
     name
-        A hub id, a folder, or a module that is already loaded. The module is put in evaluation mode.
+        A hub id or a folder, of a model or of a LoRA adapter; or a loaded module, which is put in evaluation mode.
     tokenizer
         A tokenizer of transformers. A module needs one; a checkpoint has its own.
     device
         `auto` takes a GPU if there is one, and leaves a loaded module where it is.
     dtype
         `auto` takes bfloat16 where CUDA has it and otherwise float32, and leaves a loaded module as it is.
+    device_map
+        In place of `device`, spreads the layers over several devices as transformers does: "auto", or a dict.
     trust_remote_code
         Whether the code that comes with a checkpoint may run.
     revision
@@ -61,13 +64,17 @@ def load_model(
     """
     dtype = match_name("dtype", dtype, DTYPES)
     facts = Facts(mask_id=mask_id, shifted=shifted, end_ids=end_ids, attention_block=attention_block)  # type: ignore[arg-type]
+    if device_map is not None and device != "auto":
+        raise InputError("a device and a device map both say where the model goes; give one of them")
     with needs_extra("hf"):
         from unmasklab.pretrained.loading import ModelFiles, adopt, load
     if isinstance(name, str | os.PathLike):
         files = ModelFiles(os.fspath(name), revision, trust_remote_code)
-        return load(files, tokenizer, device, dtype, facts)
+        return load(files, tokenizer, device, dtype, facts, device_map)
     if revision is not None:
         raise InputError("a revision is for a hub id, not for a module that is already loaded; leave it out")
+    if device_map is not None:
+        raise InputError("a module that is already loaded keeps its devices; give device_map to its from_pretrained")
     return adopt(name, tokenizer, device, dtype, facts)
 
 

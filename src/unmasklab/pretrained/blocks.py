@@ -39,8 +39,8 @@ class Earlier:
     weights: list[tuple[int, int]]
 
 
-def passes_for(network: Any, family: Family) -> Passes:
-    return BlockPasses(network, family) if family.block else Passes(network, family)
+def passes_for(network: Any, family: Family, compiled: Any = None) -> Passes:
+    return (BlockPasses if family.block else Passes)(network, family, compiled)
 
 
 class BlockPasses(Passes):
@@ -49,11 +49,11 @@ class BlockPasses(Passes):
     With blocks of 2, after a pass on `ab cd e░ ░░`, one on `ab cd ef ░░` runs only `ef ░░`.
     """
 
-    def __init__(self, network: Any, family: Family) -> None:
-        super().__init__(network, family)
+    def __init__(self, network: Any, family: Family, compiled: Any = None) -> None:
+        super().__init__(network, family, compiled)
         self._thread = threading.local()
 
-    def _first(self, ids: Ints, real: Bools, wanted: Places) -> PassResult:
+    def _first(self, ids: Ints, real: Bools, wanted: Places, **_: Any) -> PassResult:
         tokens, weights = np.where(real, ids, PADDING), self._weights()
         cache, before, start = self._reused(tokens, weights, wanted)
         network, options = self._call_from(start, real, cache)
@@ -82,15 +82,15 @@ class BlockPasses(Passes):
         if not start:
             return cache, [], 0
         for layer, (keys, values) in earlier.by_layer.items():
-            cache.update(keys[rows, :, :start], values[rows, :, :start], layer)
-        return cache, [earlier.hidden[rows, :start]], start
+            cache.update(keys[rows.to(keys.device), :, :start], values[rows.to(values.device), :, :start], layer)
+        return cache, [earlier.hidden[rows.to(earlier.hidden.device), :start]], start
 
     def _call_from(self, start: int, real: Bools, cache: Recording) -> tuple[Any, dict[str, Any]]:
         """The network and its arguments, for a pass on the slots from `start` on."""
         mask = self.square_mask(real)[:, :, start:]
         options: dict[str, Any] = {"attention_mask": mask}
-        if "use_cache" in self._arguments:
-            name = "cache" if "cache" in self._arguments else "past_key_values"
+        if "use_cache" in self.arguments:
+            name = "cache" if "cache" in self.arguments else "past_key_values"
             positions = self.tensor(np.arange(start, real.shape[1])).expand(len(real), -1)
             options |= {name: cache, "use_cache": True, "position_ids": positions}
         if self.family.name == "SDAR" and self._is_own_code:

@@ -1,11 +1,14 @@
 """All that differs between families of masked models, and the facts that a user may state in their place."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from unmasklab.core.settings import Settings
+
+CACHES = ("prefix", "dual")
 
 
 class Facts(Settings):
@@ -36,6 +39,10 @@ class Family:
     block: int | None = None
     #: Tokens that end a text, beside the checkpoint's own end and padding tokens.
     end_tokens: tuple[str, ...] = ()
+    #: Whether it must be given a time, which it then ignores.
+    takes_time: bool = False
+    #: The tokenizer of a checkpoint that comes without one.
+    tokenizer: str | None = None
     #: The architecture in transformers that it equals, but for attention masks. Its own code then need not run.
     equals: str | None = None
     chat_options: tuple[tuple[str, Any], ...] = ()
@@ -75,16 +82,22 @@ FAMILIES = {
     "illada": Family(name="iLLaDA", mask_token="<[MASK]>", attention="flat"),
     **dict.fromkeys(("llada2_moe", "llada21_moe"), replace(_LLADA_MOE, name="LLaDA2", attention="additive", block=32)),
     "sdar": replace(_SDAR, equals="qwen3"),
+    "sdar_moe": replace(_SDAR, equals="qwen3_moe"),
+    "mdlm": Family(name="MDLM", mask_ids=((50_258, 50_257),), takes_time=True, tokenizer="openai-community/gpt2"),
     **{f"a2d-{base}": replace(_DLLM, equals=base) for base in ("qwen2", "qwen3", "llama")},
     # These mix neighbouring slots outside attention, so padding leaks past the mask.
     **dict.fromkeys(("convbert", "fnet", "funnel", "nystromformer", "yoso"), replace(MASKED_LM, attention=None)),
 }
 
 
-def known_family(config: dict[str, Any]) -> Family | None:
+def known_family(config: dict[str, Any], name: str = "") -> Family | None:
     kind = str(config.get("model_type")).lower()
     # LLaDA-MoE's checkpoints have LLaDA's type, but another vocabulary.
     family = FAMILIES.get("lladamoe" if kind == "llada" and "num_experts" in config else kind)
     if family and family.block and isinstance(config.get("block_size"), int):
         return replace(family, block=config["block_size"])
+    # Only the name of a checkpoint such as SDAR-8B-Chat-b32 says that its blocks are larger.
+    named = re.search(r"sdar[^/\\]*-b([1-9]\d*)\b", f"{name}/{config.get('_name_or_path')}", re.IGNORECASE)
+    if family and family.name == _SDAR.name and named:
+        return replace(family, block=int(named[1]))
     return family

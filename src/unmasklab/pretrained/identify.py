@@ -18,7 +18,11 @@ STATE_FACTS = (
 
 
 def family_of(name: str, config: dict[str, Any], facts: Facts) -> Family:
-    family = known_family(config) or _other_family(name, config, facts)
+    family = known_family(config, name) or _other_family(name, config, facts)
+    if family.takes_time and config.get("time_conditioning"):
+        raise InputError(
+            f"{name} reads the noise level, which decoders do not give; choose one without time_conditioning"
+        )
     if facts.attention_block:
         is_boolean = family.attention == "boolean"
         family = replace(family, block=facts.attention_block, attention="boolean" if is_boolean else "additive")
@@ -27,6 +31,11 @@ def family_of(name: str, config: dict[str, Any], facts: Facts) -> Family:
 
 def _other_family(name: str, config: dict[str, Any], facts: Facts) -> Family:
     kind, own_code = config.get("model_type"), config.get("auto_map") or {}
+    if kind == "nemotron_labs_diffusion" and facts.shifted is None:
+        raise InputError(
+            f"{name} reads its prompt and finished blocks from left to right, which unmasklab cannot do; "
+            "to run it with all slots read both ways, pass --no-shifted (in Python, shifted=False)"
+        )
     one_way = config.get("is_decoder") or config.get("is_encoder_decoder")
     if "AutoModelForMaskedLM" in own_code or (kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not one_way):
         return MASKED_LM
@@ -68,7 +77,7 @@ def codec_of(
     if size is not None and (largest := max(mask_id, *facts.end_ids or (0,))) >= size:
         raise InputError(f"{name} has no token {largest}: its ids end at {size - 1}; check --mask-id and --end-ids")
     # RoBERTa has two more positions than it can use, which only its tokenizer says.
-    limits = [config.get(key) for key in ("max_position_embeddings", "max_sequence_length")]
+    limits = [config.get(key) for key in ("max_position_embeddings", "max_sequence_length", "model_length")]
     context = min(filter(None, [*limits, tokenizer.model_max_length]))
     return Codec(tokenizer, mask_id, end_ids, context, chat)
 

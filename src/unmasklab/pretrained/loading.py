@@ -1,11 +1,14 @@
 """Loading a checkpoint, or saying why it cannot serve."""
 
 import logging
+import shutil
 import sys
+import tempfile
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +18,10 @@ from transformers.dynamic_module_utils import get_class_from_dynamic_module
 from transformers.utils import GENERATION_CONFIG_NAME
 from transformers.utils.hub import cached_file
 
-from unmasklab.core.errors import InputError, explain_memory
+from unmasklab.core.errors import InputError, explain_memory, match_name, needs_extra
 from unmasklab.networks.devices import choose_device
 from unmasklab.pretrained import repairs
+from unmasklab.pretrained.adapters import ADAPTER_FILE, base_of, with_adapter, without_wrapper
 from unmasklab.pretrained.families import MASKED_LM, Facts, Family, known_family
 from unmasklab.pretrained.identify import codec_of, family_of
 from unmasklab.pretrained.model import PretrainedModel
@@ -28,6 +32,8 @@ from unmasklab.runtime.records import parse_json
 VERSION = transformers.__version__
 #: Under these a checkpoint may name its own network, the likeliest to have an output layer first.
 AUTO_CLASSES = ("AutoModelForMaskedLM", "AutoModelForCausalLM", "AutoModel")
+DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
+DeviceMap = str | dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -40,35 +46,58 @@ class ModelFiles:
         options = {"revision": self.revision, "trust_remote_code": self.trust_remote_code, **options}
         return loader.from_pretrained(self.name, **options)
 
+    def optional_json(self, file: str) -> dict[str, Any]:
+        """As it stands. Empty if there is no such file, or no such model, which reading its config then explains."""
+        optional = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+        try:
+            path = cached_file(self.name, file, revision=self.revision, **optional)
+        except (OSError, ValueError):
+            return {}
+        if not isinstance(content := parse_json(read_text(Path(path)), path) if path else {}, dict):
+            raise InputError(f"{path} must hold a JSON object; check the model's files")
+        return content
+
+    def has_tokenizer(self) -> bool:
+        return bool(self.optional_json("tokenizer_config.json"))
+
     def own_class(self, named: str) -> Any:
         """Runs the checkpoint's code."""
         return get_class_from_dynamic_module(named, self.name, revision=self.revision)
 
 
-def load(files: ModelFiles, tokenizer: Any, device: str, dtype: str, facts: Facts) -> PretrainedModel:
-    name, place = files.name, choose_device(device)
+def load(
+    given: ModelFiles, tokenizer: Any, device: str, dtype: str, facts: Facts, device_map: DeviceMap = None
+) -> PretrainedModel:
+    name, place = given.name, choose_device(device)
     with _quietly():
+        adapter = given.optional_json(ADAPTER_FILE)
+        files = replace(given, name=base_of(name, adapter), revision=adapter.get("revision")) if adapter else given
         stated = _read_config(files)
-        family = family_of(name, stated, facts)
+        family = family_of(files.name, stated, facts)
         own_class = _own_class(files, stated, family)
-        with _explain_failure(name, stated), explain_memory("try --dtype bfloat16, or another --device"):
+        with (
+            _explain_failure(name, stated),
+            explain_memory("try --dtype bfloat16, --device-map auto, or another --device"),
+        ):
             config = _config(files, stated, family, own_class)
             if tokenizer is None:
-                # The tokenizer of an architecture in transformers is there too.
-                trusted = files.trust_remote_code and not family.equals
-                tokenizer = files.read(transformers.AutoTokenizer, config=config, trust_remote_code=trusted)
+                tokenizer = _tokenizer(given if adapter and given.has_tokenizer() else files, config, family)
             _check_tokenizer(tokenizer)
             # A mask id that only the config class supplies is a default, and no fact.
             described = _described(config) | {key: stated.get(key) for key in ("mask_token_id", "eos_token_id")}
-            codec = codec_of(name, described, _read_generation_config(files), tokenizer, family, facts)
-            network = _network(files, config, family, own_class, _choose_dtype(dtype, place)).to(place)
+            # Transformers' own reader refuses settings that mean nothing to us.
+            codec = codec_of(name, described, files.optional_json(GENERATION_CONFIG_NAME), tokenizer, family, facts)
+            network = _network(files, config, family, own_class, _choose_dtype(dtype, place))
+            if adapter:
+                network = with_adapter(network, name, given.revision)
+            network = network.to(place) if device_map is None else _spread(network, device_map)
             family = reading_both_ways(name, network.eval(), codec, family)
     return PretrainedModel(name, network, codec, family, facts)
 
 
-def adopt(network: Any, tokenizer: Any, device: str, dtype: str, facts: Facts) -> PretrainedModel:
+def adopt(given: Any, tokenizer: Any, device: str, dtype: str, facts: Facts) -> PretrainedModel:
     """A module that is already loaded."""
-    network = _unwrapped(network)
+    network, compiled = _unwrapped(given)
     name = type(network).__name__
     if not isinstance(network, torch.nn.Module):
         raise InputError(f"load_model takes a hub id, a folder, or a torch module with its tokenizer, but not {name}")
@@ -82,15 +111,48 @@ def adopt(network: Any, tokenizer: Any, device: str, dtype: str, facts: Facts) -
         network.to(choose_device(device))
     if dtype != "auto":
         network.to(getattr(torch, dtype))
-    return PretrainedModel(name, network, codec, reading_both_ways(name, network.eval(), codec, family), facts)
+    family = reading_both_ways(name, network.eval(), codec, family)
+    return PretrainedModel(name, network, codec, family, facts, compiled)
 
 
-def _unwrapped(network: Any) -> Any:
-    """These wrappers hide the network's config and the arguments that it takes."""
+def _unwrapped(network: Any) -> tuple[Any, Any]:
+    """The network, whose config and arguments a wrapper hides; and the wrapper of `torch.compile`, if any."""
     if isinstance(network, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return _unwrapped(network.module)
-    compiled = getattr(network, "_orig_mod", None)
-    return network if compiled is None else _unwrapped(compiled)
+    if (inner := getattr(network, "_orig_mod", None)) is not None:
+        return _unwrapped(inner)[0], network
+    return without_wrapper(network), None
+
+
+def _spread(network: Any, device_map: str | dict[str, Any]) -> Any:
+    """After loading, so that repairs and adapters work on real weights."""
+    with needs_extra("hf"):
+        import accelerate
+
+    if isinstance(device_map, str):
+        way = match_name("device map", device_map, DEVICE_MAPS)
+        # A layer's residual sum needs its parts on one device.
+        layers = (layer for part in network.modules() if isinstance(part, torch.nn.ModuleList) for layer in part)
+        whole = {"no_split_module_classes": list({type(layer).__name__ for layer in layers})}
+        room = None
+        if way != "sequential":
+            room = accelerate.utils.get_balanced_memory(network, low_zero=way == "balanced_low_0", **whole)
+        device_map = dict(accelerate.infer_auto_device_map(network, room, **whole))
+        # It has been loaded, so the CPU has room for it.
+        device_map = {part: "cpu" if place == "disk" else place for part, place in device_map.items()}
+    if "disk" not in device_map.values():
+        return accelerate.dispatch_model(network, device_map)
+    folder = tempfile.mkdtemp(prefix="unmasklab-")
+    weakref.finalize(network, shutil.rmtree, folder, ignore_errors=True)
+    return accelerate.dispatch_model(network, device_map, offload_dir=folder)
+
+
+def _tokenizer(files: ModelFiles, config: Any, family: Family) -> Any:
+    if family.tokenizer and not files.has_tokenizer():
+        return ModelFiles(family.tokenizer, None, False).read(transformers.AutoTokenizer)
+    # The tokenizer of an architecture in transformers is there too.
+    trusted = files.trust_remote_code and not family.equals
+    return files.read(transformers.AutoTokenizer, config=config, trust_remote_code=trusted)
 
 
 def _check_tokenizer(tokenizer: Any) -> None:
@@ -132,13 +194,6 @@ def _read_config(files: ModelFiles) -> dict[str, Any]:
             f"install the version that it was saved with ({stated.get('transformers_version', 'not stated')})"
         )
     return stated
-
-
-def _read_generation_config(files: ModelFiles) -> dict[str, Any]:
-    """As it stands: transformers' own reader refuses settings that mean nothing to us. Many models have none."""
-    optional = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-    path = cached_file(files.name, GENERATION_CONFIG_NAME, revision=files.revision, **optional)
-    return dict(parse_json(read_text(Path(path)), path)) if path else {}
 
 
 def _own_class(files: ModelFiles, stated: dict[str, Any], family: Family) -> str | None:

@@ -35,7 +35,7 @@ def reading_both_ways(name: str, network: Any, codec: Codec, family: Family) -> 
     # Blocks of one slot are causal by the user's own word, and a module without weights has learnt no direction.
     if family.block == 1 or codec.context < WIDTH or next(network.parameters(), None) is None:
         return family
-    canvas, is_transformers = _canvas(codec, family), isinstance(network, PreTrainedModel)
+    canvas, is_transformers = probe_canvas(codec, family), isinstance(network, PreTrainedModel)
     if is_transformers:
         # Its owner's hooks may record its logits, or move them between slots.
         network = copy.copy(network)
@@ -67,7 +67,7 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
-def _canvas(codec: Codec, family: Family) -> Ints:
+def probe_canvas(codec: Codec, family: Family) -> Ints:
     """A row of random tokens, then that row with its start changed, and then with its end changed from each cut."""
     ordinary = np.setdiff1d(np.arange(min(codec.size, 1_000)), [codec.mask_id, *codec.controls])
     # Some block-causal models take only whole blocks.
@@ -91,7 +91,7 @@ def _logits(network: Any, family: Family, canvas: Ints) -> Tensor:
 
 
 def _reads_only_leftwards(logits: Tensor) -> bool:
-    backwards = max(_move(logits[0, :cut], row[:cut]) for cut, row in zip(CUTS, logits[2:], strict=True))
+    backwards = max(mean_move(logits[0, :cut], row[:cut]) for cut, row in zip(CUTS, logits[2:], strict=True))
     return backwards < _rounding(logits)
 
 
@@ -99,15 +99,17 @@ def _heeds_mask(network: Any, opened: Family, canvas: Ints, causal: Tensor) -> b
     """A misread mask may move logits too. So a causal mask must first give the logits that the network had."""
     try:
         again = _logits(network, replace(opened, block=1), canvas)
-        return _move(again, causal) < _rounding(causal) and not _reads_only_leftwards(_logits(network, opened, canvas))
+        return mean_move(again, causal) < _rounding(causal) and not _reads_only_leftwards(
+            _logits(network, opened, canvas)
+        )
     except Exception:
         return False
 
 
 def _rounding(logits: Tensor) -> float:
-    return ROUNDING * _move(logits[0, min(CUTS) - 1 :], logits[1, min(CUTS) - 1 :])
+    return ROUNDING * mean_move(logits[0, min(CUTS) - 1 :], logits[1, min(CUTS) - 1 :])
 
 
-def _move(first: Tensor, second: Tensor) -> float:
+def mean_move(first: Tensor, second: Tensor) -> float:
     """The most that a slot's logits differ, on average over the vocabulary."""
     return float((first - second).nan_to_num(0, 0, 0).abs().mean(dim=-1).max())

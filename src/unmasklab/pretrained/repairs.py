@@ -53,9 +53,13 @@ def load_repaired(kind: Any, config: Any, load_weights: Callable[[Any], tuple[An
 
 def _restore_default_rope(kind: Any, config: Any) -> None:
     """Version 5 fills in `rope_scaling`, and has dropped the plain frequencies from its table."""
+    code = vars(sys.modules[kind.__module__])
+    # Code that was written for version 5 brings those frequencies, and reads the settings that were filled in.
+    own_classes = (one for one in code.values() if isinstance(one, type) and one.__module__ == kind.__module__)
+    if any("compute_default_rope_parameters" in vars(one) for one in own_classes):
+        return
     if "rope_theta" in vars(config) and (getattr(config, "rope_scaling", None) or {}).get("rope_type") == "default":
         config.rope_scaling = None
-    code = vars(sys.modules[kind.__module__])
     if "ROPE_INIT_FUNCTIONS" in code:
         # A copy, since an entry in the shared table would override other models' own frequencies.
         code["ROPE_INIT_FUNCTIONS"] = {"default": _plain_frequencies, **code["ROPE_INIT_FUNCTIONS"]}

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from unmasklab.report.templating import PAGE, TEMPLATES
-from unmasklab.split.results import NATS, SCORES, Split, label, with_error
+from unmasklab.split.results import REFILL, Split, label, with_error
 from unmasklab.split.store import Cost, Text
 
 PAGE_FILE = "split.html"
@@ -31,7 +31,7 @@ def _section(split: Split) -> Markup:
     section = TEMPLATES.get_template("split.html").render(
         conditions=split.conditions,
         spans=len(split.texts),
-        scores=SCORES if split.conditions.refill else NATS,
+        scores=(*split.nats, *REFILL) if split.conditions.refill else split.nats,
         summary=split.summary().sort("parallel_nll", maintain_order=True).to_dicts(),
         differences=split.against_first(),
         texts=list(_costliest_texts(split)),

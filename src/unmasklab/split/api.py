@@ -26,6 +26,7 @@ from unmasklab.runtime.files import digest
 from unmasklab.runtime.outputs import locked_folder
 from unmasklab.runtime.plugins import explain_errors_in
 from unmasklab.runtime.progress import progress_bar
+from unmasklab.split.caching import cached_costs
 from unmasklab.split.memo import Memo
 from unmasklab.split.results import SUMMARY, SUMMARY_FILE, Split
 from unmasklab.split.spans import Span, span_of_canvas, span_of_text
@@ -63,6 +64,7 @@ def split_texts(
     steps: int | Sequence[int] | None = None,
     context: int | None = None,
     refill: bool = False,
+    cache: str | None = None,
     seed: int = 0,
     limit: int | None = None,
     batch_size: int = 8,
@@ -91,6 +93,9 @@ def split_texts(
         How many tokens of a string stay on each side of its span; by default all that fit the model.
     refill
         Also fill each span greedily, and count the tokens that come out as they stood.
+    cache
+        "prefix" or "dual", for a pretrained model. `cache_cost` is then what that cache adds to `parallel_nll`,
+        over the same steps. All other scores are still those without a cache.
     seed
         Places the spans, and seeds the decoders. A text's result does not depend on the other texts.
     limit
@@ -107,7 +112,20 @@ def split_texts(
     """
     check_denoiser(model)
     SplitSizes(limit=limit, batch_size=batch_size)
-    conditions = SplitConditions(model=type(model).__name__, span=span, context=context, seed=seed, refill=refill)
+    if _is_pretrained(model):
+        # A model that cannot use the cache is refused before any work.
+        cache = cache or model.cache
+        cache, model = model.cached(cache).cache or cache, model.cached(None)
+    elif cache is not None:
+        raise InputError("only a pretrained model has a cache; leave it out")
+    conditions = SplitConditions(
+        model=type(model).__name__,
+        span=span,
+        context=context,
+        seed=seed,
+        refill=refill,
+        cache=cache,  # type: ignore[arg-type]
+    )
     spans, skipped = _place_spans(model, [texts] if isinstance(texts, str) else texts, conditions, limit)
     contenders = contenders_of(decoders, steps, max(each.last - each.first for each in spans))
     if sum(each.last - each.first for each in spans) * len(contenders) > MAX_SPLIT_TOKENS:
@@ -165,7 +183,12 @@ def measure_span(
             costs = token_costs(denoiser, contender.decoder, canvas, span.tokens[None], seed, batch_size)
             if costs.run.dead_end.any() or not np.isfinite(costs.parallel + costs.serial).all():
                 raise InputError(f"the model gives text {span.number + 1} no probability; take that text out")
-            right = None
+            right = cached = None
+            if conditions.cache and _is_pretrained(model):
+                with_cache = model.cached(conditions.cache)
+                # The cache of a block-causal model is exact.
+                each = cached_costs(with_cache, contender.decoder, costs, batch_size) if with_cache.cache else None
+                cached = (costs.parallel[0] if each is None else each)[span.first : span.last].tolist()
             if conditions.refill:
                 filled = decode(denoiser, contender.decoder, canvas=canvas, sampler="greedy", seed=seed).tokens
                 right = (filled == span.tokens)[hidden].tolist()
@@ -180,6 +203,7 @@ def measure_span(
             parallel=costs.parallel[hidden].tolist(),
             serial=costs.serial[hidden].tolist(),
             right=right,
+            cached=cached,
         )
 
 

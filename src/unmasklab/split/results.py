@@ -15,12 +15,12 @@ from unmasklab.split.store import SPLIT_FILE, Cost, Entry, SplitConditions, Text
 
 NATS = ("parallel_nll", "serial_nll", "sampling_cost")
 REFILL = ("right_tokens", "right_spans")
-SCORES = (*NATS, *REFILL)
+SCORES = (*NATS, *REFILL, "cache_cost")
 _SCORE_COLUMNS = {column: float for score in SCORES for column in (score, f"{score}_se")}
 SUMMARY_FILE = "split.csv"
 SUMMARY = CsvFormat(
     name="split",
-    version=1,
+    version=2,
     columns={
         "decoder": str,
         "steps": int,
@@ -31,6 +31,7 @@ SUMMARY = CsvFormat(
         "format_version": int,
     },
     never_empty=("decoder", "spans", "nfe", *NATS, "format_version"),
+    since={"cache_cost": 2, "cache_cost_se": 2},
 )
 
 
@@ -67,6 +68,11 @@ class Split:
             if split.costs and split.texts:
                 return split
         raise InputError(f"{folder / SPLIT_FILE} holds no span that every decoder has finished; run `split` again")
+
+    @property
+    def nats(self) -> tuple[str, ...]:
+        """The costs that were measured."""
+        return (*NATS, "cache_cost") if self.conditions.cache else NATS
 
     def per_text(self) -> pl.DataFrame:
         """A row for each decoder, step budget and text. `text` is its place among those given, from 0."""
@@ -111,14 +117,14 @@ def label(decoder: str, steps: int | None) -> str:
 
 
 def with_error(row: Row, score: str, sign: str = "") -> str:
-    digits, error = 2 if score in NATS else 3, row[f"{score}_se"]
+    digits, error = 3 if score in REFILL else 2, row[f"{score}_se"]
     return f"{row[score]:{sign}z.{digits}f}" + ("" if error is None else f" ± {error:.{digits}f}")
 
 
 def _scores(cost: Cost) -> dict[str, float | None]:
     nats = sum(cost.parallel), sum(cost.serial), cost.sampling_cost
     refill = (float(np.mean(cost.right)), float(all(cost.right))) if cost.right else (None, None)
-    return dict(zip(SCORES, (*nats, *refill), strict=True))
+    return dict(zip(SCORES, (*nats, *refill, cost.cache_cost), strict=True))
 
 
 def _table(costs: list[Cost]) -> np.ndarray:

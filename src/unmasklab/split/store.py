@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,7 +11,7 @@ from unmasklab.core.settings import Settings
 from unmasklab.runtime.store import Record, Store
 
 SPLIT_FILE = "split.jsonl"
-VERSION = 1
+VERSION = 2
 
 
 class SplitConditions(Settings):
@@ -26,6 +26,8 @@ class SplitConditions(Settings):
     context: int | None = Field(ge=0)
     seed: int = Field(ge=0, lt=2**63)
     refill: bool
+    #: Since version 2, like `Cost.cached`.
+    cache: Literal["prefix", "dual"] | None = None
 
 
 class Text(Settings):
@@ -51,14 +53,21 @@ class Cost(Settings):
     serial: list[float]
     #: Whether a greedy refill wrote the token, where that was asked for.
     right: list[bool] | None
+    #: `parallel` over the same steps with a cache, where that was asked for.
+    cached: list[float] | None = None
 
     @property
     def sampling_cost(self) -> float:
         return sum(self.parallel) - sum(self.serial)
 
+    @property
+    def cache_cost(self) -> float | None:
+        return None if self.cached is None else sum(self.cached) - sum(self.parallel)
+
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        if not len(self.step) == len(self.parallel) == len(self.serial) == len(self.right or self.step):
+        lists = self.step, self.parallel, self.serial, self.right or self.step, self.cached or self.step
+        if len(set(map(len, lists))) > 1:
             raise ValueError("its lists differ in length; delete that line, and its work will run again")
         return self
 
