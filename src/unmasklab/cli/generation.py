@@ -1,6 +1,8 @@
 """Text from a pretrained model."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from json import dumps
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +17,9 @@ from unmasklab.core.errors import InputError
 if TYPE_CHECKING:
     from unmasklab.generation.api import Generation
     from unmasklab.generation.queries import Query
+
+#: So many of an answer's repairs are spelt out, unless --json is given.
+MOST_SHOWN = 10
 
 
 def generate(
@@ -38,6 +43,10 @@ def generate(
     grammar: Path | None = None,
     choices: Annotated[list[str] | None, Parameter(consume_multiple=1, json_list=False)] = None,
     template: Path | None = None,
+    tools: Path | None = None,
+    tool_choice: str = "auto",
+    guard_when: str = "late",
+    max_cost: float | None = None,
     find_length: Annotated[bool | None, Parameter(negative="--no-find-length")] = None,
     batch_size: int = 8,
     device: str = "auto",
@@ -89,8 +98,16 @@ def generate(
         The labels, of which the new text will be one; or a JSON list; or a file with a label on each line.
     template
         A JSON file with what follows the prompt: a list of fixed strings and holes, such as {"slots": 8}.
+    tools
+        A JSON file with the tools that the reply may call, in OpenAI's or Anthropic's form.
+    tool_choice
+        auto, required, none, or the name of the tool to call.
+    guard_when
+        late decodes freely and mends only what is broken; always guards every step.
+    max_cost
+        Refuse a dearer mending. A punctuation mark costs 1, and touching content mostly 3.5 or more.
     find_length
-        Try several lengths for a constrained text. By default, if a token follows the span and it is no regex.
+        Guard every step, and try several lengths. By default, only where a token follows a guarded span.
     batch_size
         How many prompts share a pass.
     device
@@ -102,16 +119,17 @@ def generate(
     show
         Show the unmasking as it happens.
     json
-        Print one JSON object with text, holes, nfe and rounds. Several prompts give lists, and mean costs.
+        Print one JSON object with text, holes, repairs, tool_calls, nfe and rounds. Several prompts give lists and means.
     """
     from unmasklab.cli.live import live_view
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template
     from unmasklab.cli.prompt_keys import constraint_and_template
     from unmasklab.constraints.constraint import load_constraint
     from unmasklab.decoders.specs import decoder_file, load_decoder
-    from unmasklab.generation.api import generate_all, sampler_of
+    from unmasklab.generation.api import NoValidAnswer, generate_all, sampler_of
     from unmasklab.generation.queries import Query, naming_prompt
     from unmasklab.generation.settings import GenerationSettings
+    from unmasklab.generation.tool_calls import ToolUse
     from unmasklab.pretrained import load_model
     from unmasklab.pretrained.prompts import MASK_SHOWN
     from unmasklab.runtime.files import reading_from
@@ -132,6 +150,8 @@ def generate(
         batch_size=batch_size,
         min_new_tokens=min_new_tokens,
         find_length=find_length,
+        guard_when=guard_when,
+        max_cost=max_cost,
     )
     labels = read_choices(choices) if choices else None
     # Each file is read once, which a pipe needs.
@@ -142,9 +162,12 @@ def generate(
         for index, entry in enumerate(entries):
             with naming_prompt(index, len(entries)):
                 slots = settings.checked_slots(entry.get("max_new_tokens", max_new_tokens))
-                # An entry's own constraint or template replaces that of the flags.
-                asked = constraint_and_template(entry) or of_flags
-                queries.append(Query.of(entry["prompt"], slots, *asked, chat=chat, rendered=rendered, gap=gap))
+                # An entry's own constraint, template or tools replace those of the flags.
+                own = constraint_and_template(entry) or ((None, None) if "tools" in entry else None)
+                offered = entry.get("tools") if own else tools
+                use = ToolUse.of(offered, entry.get("tool_choice", tool_choice if offered or not own else None))
+                layout: dict[str, Any] = {"chat": chat, "rendered": rendered, "gap": gap, "tools": use}
+                queries.append(Query.of(entry["prompt"], slots, *(own or of_flags), **layout))
         sizes = [query.slots for query in queries]
         chosen = load_decoder(decoder, max(sizes) if steps is None else steps)
         if steps is not None and chosen.steps is None:
@@ -153,23 +176,51 @@ def generate(
         displays.enter_context(explain_errors_in(decoder_file(decoder)))
         progress = None if show else displays.enter_context(progress_bar("tokens", sum(sizes)))
         watch = displays.enter_context(live_view(MASK_SHOWN)) if show else None
-        generations = generate_all(loaded, queries, chosen, settings, progress=progress, watch=watch)
+        try:
+            generations = generate_all(loaded, queries, chosen, settings, progress=progress, watch=watch)
+        except NoValidAnswer as error:
+            displays.close()
+            if any(error.generations):
+                _print(queries, error.generations, as_json=json)
+            raise
     _print(queries, generations, as_json=json)
 
 
-def _print(queries: list["Query"], generations: list["Generation"], as_json: bool) -> None:
-    nfe, rounds = fmean(each.nfe for each in generations), fmean(each.rounds for each in generations)
-    texts, holes = [each.text for each in generations], [each.holes for each in generations]
+def _print(queries: list["Query"], generations: Sequence["Generation | None"], as_json: bool) -> None:
+    """A prompt without an answer keeps its place."""
+    answers = [each for each in generations if each]
+    nfe, rounds = fmean(each.nfe for each in answers), fmean(each.rounds for each in answers)
     if as_json and len(generations) == 1:
-        print_json({key: getattr(generations[0], key) for key in ("text", "nfe", "rounds", "holes")})
+        print_json(_fields(answers[0]) | {"nfe": answers[0].nfe, "rounds": answers[0].rounds})
     elif as_json:
-        print_json({"text": texts, "nfe": nfe, "rounds": rounds, "holes": holes})
+        rows = [_fields(each) if each else {} for each in generations]
+        print_json(
+            {key: [row.get(key) for row in rows] for key in _fields(answers[0])} | {"nfe": nfe, "rounds": rounds}
+        )
     else:
+        texts = [each.text if each else "" for each in generations]
         for index, query in enumerate(queries):
             if query.constraint and query.constraint.notation == "json_schema":
                 texts[index] = _with_json_escapes(texts[index])
         print_line("\n\n".join(texts))
+        for number, each in enumerate(generations, start=1):
+            if each and each.repairs:
+                notice(f"prompt {number}: " * (len(generations) > 1) + _repairs(each))
         notice(f"nfe: {nfe:g}, rounds: {rounds:g}")
+
+
+def _fields(generation: "Generation") -> dict[str, Any]:
+    repairs = [asdict(repair) for repair in generation.repairs]
+    return {"text": generation.text, "holes": generation.holes, "repairs": repairs, "tool_calls": generation.tool_calls}
+
+
+def _repairs(generation: "Generation") -> str:
+    count = len(generation.repairs)
+    lines = [f"mended the model's text, with {count} repair{'s' * (count > 1)}:"]
+    for repair in generation.repairs[:MOST_SHOWN]:
+        kind = " (content)" * repair.content
+        lines.append(f"  at {repair.start}, {repair.before!r:.60} became {repair.after!r:.60}{kind}")
+    return "\n".join(lines + ["  --json lists them all"] * (count > MOST_SHOWN))
 
 
 def _with_json_escapes(text: str) -> str:

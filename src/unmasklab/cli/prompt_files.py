@@ -119,7 +119,7 @@ def _table_entries(text: str, path: Path) -> dict[str, Any]:
 
 
 def _value_of_cell(column: str, cell: str, place: str) -> Any:
-    if column in ("messages", "template", "response_format"):
+    if column in ("messages", "template", "response_format", "tools"):
         return parse_json(cell, place)
     if KEYS.get(column) == "choices":
         return _listed_labels(cell, place)

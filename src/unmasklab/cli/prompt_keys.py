@@ -9,6 +9,7 @@ from unmasklab.core.errors import InputError
 
 #: An entry's keys, and the arguments of `generate` that they stand for. The last are those of vLLM and OpenAI.
 KEYS = {key: key for key in ("prompt", "max_new_tokens", "regex", "json_schema", "grammar", "choices", "template")}
+KEYS |= {"tools": "tools", "tool_choice": "tool_choice"}
 KEYS |= {"messages": "prompt", "schema": "json_schema"}
 KEYS |= {"guided_choice": "choices", "guided_json": "json_schema", "guided_regex": "regex"}
 KEYS |= {"response_format": "json_schema", "max_tokens": "max_new_tokens", "max_completion_tokens": "max_new_tokens"}
@@ -41,7 +42,7 @@ def read_entry(given: Any, place: str) -> tuple[dict[str, Any], set[str]]:
             ignored.add(key)
             continue
         value = _schema_of_format(value, place) if key == "response_format" else value
-        if value is None:
+        if value is None or (key == "tools" and value == []):
             continue
         if (other := named_by.setdefault(KEYS[key], key)) != key:
             raise InputError(f"{place} has both {other} and {key}; keep one")
@@ -74,7 +75,8 @@ def _check_harmless(key: str, value: Any, place: str) -> None:
     if _may_constrain(key, value):
         raise InputError(
             f"{place} has the key {key!r}, which looks like a constraint, but is none that unmasklab reads; "
-            f"state it as choices, regex, json_schema, grammar or template. If it is only a note, call it {'_' + key!r}"
+            f"state it as choices, regex, json_schema, grammar, template or tools. "
+            f"If it is only a note, call it {'_' + key!r}"
         )
 
 

@@ -64,6 +64,8 @@ class Constraint:
     notice: str | None = None
     #: What a pydantic model's own validation says against a text that fits its schema. `fault` asks it too.
     objection: Callable[[str], str | None] = lambda _: None
+    #: The same without that validation, which can judge only a finished text. None if there is none.
+    unvalidated: "Constraint | None" = None
 
     def accepts(self, text: str) -> bool:
         return self.fault(text) is None
@@ -149,7 +151,7 @@ def _with_validators(constraint: Constraint, kind: Any) -> Constraint:
         error = constraint.accepts(text) and first_error(text)
         return f"{'.'.join(map(str, error['loc'])) or 'the value'}: {error['msg']}" if error else None
 
-    return replace(constraint, fault=fault, objection=objection)
+    return replace(constraint, fault=fault, objection=objection, unvalidated=constraint)
 
 
 @lru_cache(maxsize=KEPT)

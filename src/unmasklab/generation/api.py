@@ -2,28 +2,29 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any, overload
 
 import numpy as np
 
 from unmasklab.constraints.constraint import JsonSchema, load_constraint
+from unmasklab.constraints.mending.mender import Repair
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import Sampler, as_sampler
-from unmasklab.core.settings import Draws
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.generation.queries import Query, naming_prompt
 from unmasklab.generation.settings import GenerationSettings
 from unmasklab.generation.templates import Template
+from unmasklab.generation.tool_calls import ToolUse
 from unmasklab.pretrained import check_model
 from unmasklab.pretrained.chats import Messages
 
 if TYPE_CHECKING:
-    from unmasklab.generation.lengths import Decoded
+    from unmasklab.generation.rewriting import Work
     from unmasklab.guards.constraint_guard import SpanGuard
     from unmasklab.pretrained.model import PretrainedModel
 
@@ -42,12 +43,17 @@ class Generation:
         The canvases that the model ran on.
     tokens
         The token of each slot that was masked. A length that was found may leave fewer than were asked for.
+        A mending that needed no model changes only the text.
     reveal_step
         The step, from 1, that revealed each of those.
     rounds
         The calls of the model. The canvases of one call share a round.
     holes
         The text of each gap or hole.
+    repairs
+        Each change to the model's own text: `before` stood at `start` in it, and `after` took its place.
+    tool_calls
+        The calls in the reply, each with its `name` and its `arguments`.
     """
 
     text: str
@@ -56,6 +62,16 @@ class Generation:
     reveal_step: Annotated[Ints, "slot"]
     rounds: int = 0
     holes: tuple[str, ...] = ()
+    repairs: tuple[Repair, ...] = ()
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+
+
+class NoValidAnswer(InputError):
+    """`text` is the model's own for the first prompt that failed, and `generations` has None for each that did."""
+
+    def __init__(self, message: str, text: str = "", generations: Sequence[Generation | None] = ()) -> None:
+        super().__init__(message)
+        self.text, self.generations = text, list(generations)
 
 
 @overload
@@ -79,6 +95,10 @@ def generate(  # type: ignore[misc]
     grammar: str | os.PathLike[str] | Sequence[str | os.PathLike[str] | None] | None = None,
     choices: Sequence[str] | Sequence[Sequence[str] | None] | None = None,
     template: Template | Sequence[Template | None] | None = None,
+    tools: Sequence[Any] | str | os.PathLike[str] | None = None,
+    tool_choice: str | Mapping[str, Any] | None = "auto",
+    guard_when: str = "late",
+    max_cost: float | None = None,
     find_length: bool | None = None,
     sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
@@ -90,7 +110,8 @@ def generate(  # type: ignore[misc]
 ) -> Generation | list[Generation]:
     """Continue a prompt, answer a chat, or fill gaps.
 
-    For a list of prompts, `max_new_tokens`, the constraints and `template` may be lists with an entry for each.
+    For a list of prompts, `max_new_tokens`, the constraints, `template`, `tools` and `tool_choice` may be lists with
+    an entry for each.
 
     Parameters
     ----------
@@ -120,9 +141,17 @@ def generate(  # type: ignore[misc]
         The labels, of which the new text is one.
     template
         What follows the prompt: a list of fixed strings and `Hole`s.
+    tools
+        What the reply may call, in OpenAI's or Anthropic's form, or their JSON file. A text is then a user's turn.
+    tool_choice
+        "auto", "required", "none", a tool's name, or either provider's dict for one of these.
+    guard_when
+        "late" decodes freely, and mends only what is broken. "always" guards every step.
+    max_cost
+        A dearer mending is refused. A punctuation mark costs 1, and touching content mostly 3.5 or more.
     find_length
-        Whether to try several lengths for a constrained text, at more canvases a round. By default, where the model
-        sees a token after the span and the constraint is no regex.
+        Whether to try several lengths for a guarded text, at more canvases a round. By default, where the model
+        sees a token after the span and the constraint is no regex. True implies `guard_when="always"`.
     sampler
         "categorical" or "greedy".
     temperature
@@ -142,6 +171,12 @@ def generate(  # type: ignore[misc]
     -------
     Generation or list of Generation
         A list for a list of prompts.
+
+    Raises
+    ------
+    InputError
+        If an answer cannot be made valid. The error's `text` is the model's own, and its `generations` has a
+        `Generation` or None for each prompt.
     """
     check_model(model)
     check_decoder(decoder)
@@ -151,6 +186,8 @@ def generate(  # type: ignore[misc]
         batch_size=batch_size,
         min_new_tokens=min_new_tokens,
         find_length=find_length,
+        guard_when=guard_when,
+        max_cost=max_cost,
     )
     prompts, is_single = _listed_prompts(prompt)
     count = len(prompts)
@@ -163,12 +200,15 @@ def generate(  # type: ignore[misc]
         choices = list(choices)
     labels = _for_each("choices", choices, count, is_list=True)
     templates = _for_each("template", template, count, is_list=True)
+    offered = _for_each("tools", tools, count, is_list=True)
+    tool_choices = _for_each("tool_choice", tool_choice, count)
     queries = []
     for i, text in enumerate(prompts):
         with naming_prompt(i, count):
             slots = settings.checked_slots(bounds[i])
             held = load_constraint(regex=regexes[i], json_schema=schemas[i], grammar=grammars[i], choices=labels[i])
-            queries.append(Query.of(text, slots, held, templates[i], chat=chat, rendered=rendered, gap=gap))
+            use = ToolUse.of(offered[i], tool_choices[i])
+            queries.append(Query.of(text, slots, held, templates[i], chat=chat, rendered=rendered, gap=gap, tools=use))
     generations = generate_all(model, queries, decoder, settings, progress=progress, watch=watch)
     return generations[0] if is_single else generations
 
@@ -183,40 +223,34 @@ def generate_all(
     watch: Callable[[list[str]], object] | None,
 ) -> list[Generation]:
     """What `generate` and the command line share, once each has read its own arguments."""
-    # These import torch.
-    from unmasklab.generation.answering import answer
-    from unmasklab.generation.requests import Request
+    # It imports torch.
+    from unmasklab.generation.guarding import guarded_answers
 
-    if not queries:
-        return []
-    requests = []
-    for index, query in enumerate(queries):
-        with naming_prompt(index, len(queries)):
-            requests.append(Request.of(model.codec, query))
-    Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
     with explain_memory(LOWER_SIZES):
-        results = answer(
-            model,
-            requests,
-            decoder,
-            settings.sampler,
-            seed=settings.seed,
-            batch_size=settings.batch_size,
-            min_new_tokens=settings.min_new_tokens,
-            find_length=settings.find_length,
-            progress=progress,
-            watch=watch,
-        )
-    return [_finished(result, number) for number, result in enumerate(results, start=1)]
+        works = guarded_answers(model, queries, decoder, settings, progress, watch) if queries else []
+    # Every answer passes here, so none is given back that its constraint turns down.
+    generations = [None if work.reply.refusal else _finished(work) for work in works]
+    if refused := [work for work in works if work.reply.refusal]:
+        first, more = refused[0], f" (and for {len(refused) - 1} more)" if len(refused) > 1 else ""
+        which = f" for prompt {first.number + 1}{more}" if len(works) > 1 else ""
+        message = f"there is no valid answer{which}: {first.reply.refusal}. The model wrote {first.reply.own!r:.300}"
+        raise NoValidAnswer(message, first.reply.own, generations)
+    return [generation for generation in generations if generation]
 
 
-def _finished(result: "Decoded", number: int) -> Generation:
-    """Every answer passes here, so none is given back that its constraint turns down."""
-    if not result.request.is_valid(result.tokens):
-        raise InputError(f"the decoder left no valid text for prompt {number}; try `confidence`")
-    text, holes = result.request.read(result.tokens)
-    tokens, steps = (np.concatenate(result.request.prompt.fills(row)) for row in (result.tokens, result.reveal_step))
-    return Generation(text=text, nfe=result.nfe, tokens=tokens, reveal_step=steps, rounds=result.rounds, holes=holes)
+def _finished(work: "Work") -> Generation:
+    reply, tools = work.reply, work.reply.query.tools
+    texts = [part.text for part in reply.parts]
+    return Generation(
+        text=reply.text,
+        nfe=work.nfe,
+        tokens=np.concatenate(work.tokens),
+        reveal_step=np.concatenate(work.reveal_step),
+        rounds=work.rounds,
+        holes=(reply.text,) if tools else tuple(texts),
+        repairs=reply.repairs,
+        tool_calls=[call for text in texts if tools and (call := tools.value(text))],
+    )
 
 
 def _listed_prompts(prompt: Any) -> tuple[list[Any], bool]:

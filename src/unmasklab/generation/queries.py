@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unmasklab.constraints.constraint import Constraint
 from unmasklab.core.errors import InputError
 from unmasklab.generation.templates import LoadedHole, Template, split_template
-from unmasklab.pretrained.chats import Messages, checked_messages
+from unmasklab.generation.tool_calls import ToolUse
+from unmasklab.pretrained.chats import CallFormat, Messages, checked_messages
 from unmasklab.pretrained.text import check_unicode
 
 
@@ -27,6 +28,7 @@ class Query:
     holes: list[LoadedHole]
     #: What the new text, or that of each gap, is held to. A template's holes have their own.
     constraint: Constraint | None
+    tools: ToolUse | None = None
 
     @classmethod
     def of(
@@ -39,6 +41,7 @@ class Query:
         chat: bool,
         rendered: bool,
         gap: str | None,
+        tools: ToolUse | None = None,
     ) -> "Query":
         if not isinstance(prompt, str):
             prompt, chat = checked_messages(prompt), True
@@ -46,6 +49,10 @@ class Query:
             raise InputError(
                 "a rendered chat is a text that is in the model's template already; "
                 "leave out --rendered (in Python, rendered=), or give that text without --chat"
+            )
+        if tools and (constraint or template is not None or gap is not None):
+            raise InputError(
+                "tools say what a reply may hold; give them, or a constraint, a template or a gap, not both"
             )
         if gap is not None and (chat or template is not None):
             raise InputError("gaps are filled in plain text; give --gap, or --chat or a template, not both")
@@ -65,11 +72,21 @@ class Query:
             around=around,
             holes=holes,
             constraint=constraint,
+            tools=tools,
         )
 
     @property
     def slots(self) -> int:
         return sum(hole.slots for hole in self.holes)
+
+    def unguarded(self) -> "Query":
+        return replace(self, holes=[replace(hole, constraint=None) for hole in self.holes])
+
+    def guarded(self, form: CallFormat) -> "Query":
+        """For a guard at every step. Whether to call a tool at all is the model's own choice, which has no guard."""
+        if not (self.tools and self.tools.required):
+            return self
+        return replace(self, around=list(form), holes=[LoadedHole(self.slots, self.tools.constraint)])
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from unmasklab.generation.templates import LoadedHole
 from unmasklab.guards.constraint_guard import Completions, ConstraintGuard, GuardedSpan
 from unmasklab.guards.token_guard import TokenGuard
 from unmasklab.pretrained import prompts
+from unmasklab.pretrained.chats import describe_tools
 from unmasklab.pretrained.text import Codec, check_unicode
 
 # An early end's logit. It is finite, so that a constraint can still force an end.
@@ -32,7 +33,7 @@ class Request:
 
     @classmethod
     def of(cls, codec: Codec, query: Query) -> "Request":
-        slots, is_chat = [hole.slots for hole in query.holes], query.chat or query.rendered
+        slots, is_chat = [hole.slots for hole in query.holes], _is_turn(codec, query) or query.rendered
         laid = prompts.between(codec, _lead(codec, query), query.around, slots, is_chat=is_chat)
         guards = [_guard(codec, hole, after_space=span in laid.withheld) for span, hole in enumerate(query.holes)]
         return cls(laid, query.holes, guards)
@@ -47,10 +48,6 @@ class Request:
         withheld = self.prompt.withheld
         values = tuple(self.holes[span].value(text, after_space=span in withheld) for span, text in enumerate(written))
         return self.prompt.joined(values), values
-
-    def is_valid(self, row: Ints) -> bool:
-        fills = zip(self.guards, self.prompt.fills(row), strict=True)
-        return all(guard.writer.is_valid(np.array(fill)) for guard, fill in fills if guard)
 
 
 def set_up(
@@ -124,11 +121,17 @@ def _guard(codec: Codec, hole: LoadedHole, after_space: bool) -> TokenGuard | No
     return guard
 
 
+def _is_turn(codec: Codec, query: Query) -> bool:
+    """Tools reach a model through its chat template, if it has one."""
+    return query.chat or bool(query.tools and codec.has_chat and not query.rendered)
+
+
 def _lead(codec: Codec, query: Query) -> str:
     """What the model reads before the query's fixed texts."""
-    text, chat = query.prompt, query.chat
+    text, chat = query.prompt, _is_turn(codec, query)
+    tools = [tool.for_template() for tool in query.tools.tools] if query.tools else []
     if not isinstance(text, str):
-        return codec.open_reply(text)
+        return codec.open_reply(text, tools)
     check_unicode(text)
     # A user's turn may quote a chat.
     is_chat = codec.chat.wrote_all_of(text) if chat else codec.chat.marks_turns_in(text, codec.controls.values())
@@ -140,4 +143,6 @@ def _lead(codec: Codec, query: Query) -> str:
         )
     if query.has_gaps:
         return ""
-    return codec.open_reply(text) if chat else text
+    if chat:
+        return codec.open_reply(text, tools)
+    return f"{describe_tools(tools, codec.chat.calls)}\n\n{text}" if tools and not query.rendered else text

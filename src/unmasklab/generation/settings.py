@@ -1,10 +1,12 @@
 """How the prompts of one call are answered. What differs between prompts is in each one's `Query`."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import Field, model_validator
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.sampling import Sampler
-from unmasklab.core.settings import Settings
+from unmasklab.core.settings import Settings, one_of
 
 
 class _SlotCount(Settings):
@@ -19,6 +21,21 @@ class GenerationSettings(Settings):
     batch_size: int = Field(ge=1)
     min_new_tokens: int = Field(default=0, ge=0)
     find_length: bool | None = None
+    guard_when: Annotated[str, one_of("guard_when", "late", "always")] = "late"
+    max_cost: float | None = Field(default=None, ge=0, allow_inf_nan=True)
+
+    @property
+    def guards_every_step(self) -> bool:
+        return self.guard_when == "always" or bool(self.find_length)
+
+    @model_validator(mode="after")
+    def _has_a_text_to_price(self) -> "GenerationSettings":
+        if self.max_cost is not None and self.guards_every_step:
+            raise ValueError(
+                "max_cost limits the mending of a free text, but guard_when=always and find_length guard every step; "
+                "leave out one of them"
+            )
+        return self
 
     def checked_slots(self, max_new_tokens: int) -> int:
         slots = _SlotCount(max_new_tokens=max_new_tokens).max_new_tokens

@@ -59,9 +59,10 @@ class LoadedHole:
 
         So a label may always start with one, and any text may if it comes `after_space`, which the model is not shown.
         """
-        if self.constraint and (after_space or self.choices):
+        if self.constraint and self.notation != "json_schema" and (after_space or self.choices):
             return self.constraint.with_optional_space
-        return self.constraint
+        # Validators would turn down the stand-in texts by which a guard knows that a span can be completed.
+        return self.constraint and (self.constraint.unvalidated or self.constraint)
 
     def value(self, text: str, after_space: bool) -> str:
         """What the model wrote, without that space, unless the constraint asks for it."""

@@ -65,15 +65,16 @@ class Codec:
             raise InputError(f"this tokenizer cannot spell its token {name} as text; take it out of the prompt")
         return ids
 
-    def open_reply(self, request: str | Messages) -> str:
+    def open_reply(self, request: str | Messages, tools: Sequence[Any] = ()) -> str:
         """A user's turn, or a whole chat, in the model's template and up to where the reply starts.
 
         It is for `encode`, as markup in which only the template's own control tokens count.
         """
         messages = [{"role": "user", "content": request}] if isinstance(request, str) else checked_messages(request)
         turns = self._as_text(messages)
-        begun = turns.pop()["content"] if len(turns) > 1 and turns[-1]["role"] == "assistant" else ""
-        return self.chat.render(turns) + begun
+        is_begun = len(turns) > 1 and turns[-1]["role"] == "assistant" and "tool_calls" not in turns[-1]
+        begun = turns.pop()["content"] if is_begun else ""
+        return self.chat.render_with_tools(turns, self._as_text(tools)) + begun
 
     def joins_last_space(self, text: str) -> bool:
         """Whether the space that `text` ends with would be part of the next word's token."""

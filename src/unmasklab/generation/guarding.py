@@ -1,0 +1,79 @@
+"""Decode, check, and mend only what is broken.
+
+The first decode is the very one that the same call would make without constraints, so a valid answer is never touched,
+and nothing is built that a guard needs for tokens.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.settings import Draws
+from unmasklab.decoding.loop import Progress
+from unmasklab.generation.answering import answer
+from unmasklab.generation.lengths import Decoded
+from unmasklab.generation.queries import Query, naming_prompt
+from unmasklab.generation.replies import Reply
+from unmasklab.generation.requests import Request
+from unmasklab.generation.rewriting import Work, rewrite
+from unmasklab.generation.settings import GenerationSettings
+from unmasklab.pretrained.chats import USUAL_CALLS
+from unmasklab.pretrained.model import PretrainedModel
+
+
+def guarded_answers(
+    model: PretrainedModel,
+    queries: Sequence[Query],
+    decoder: Decoder,
+    settings: GenerationSettings,
+    progress: Progress | None,
+    watch: Callable[[list[str]], object] | None,
+) -> list[Work]:
+    """Each reply is valid, or has a `refusal`."""
+    form = model.codec.chat.calls if any(query.tools for query in queries) else USUAL_CALLS
+    shown = [""] * len(queries)
+
+    def decode(
+        numbers: Sequence[int], requests: Sequence[Request], find_length: bool | None, progress: Progress | None = None
+    ) -> list[Decoded]:
+        def show(texts: list[str]) -> None:
+            assert watch
+            for number, text in zip(numbers, texts, strict=True):
+                shown[number] = text
+            watch(list(shown))
+
+        return answer(
+            model,
+            requests,
+            decoder,
+            settings.sampler,
+            seed=settings.seed,
+            batch_size=settings.batch_size,
+            min_new_tokens=settings.min_new_tokens,
+            find_length=find_length,
+            progress=progress,
+            watch=show if watch else None,
+        )
+
+    requests = []
+    for number, query in enumerate(queries):
+        with naming_prompt(number, len(queries)):
+            first = query.guarded(form) if settings.guards_every_step else query.unguarded()
+            requests.append(Request.of(model.codec, first))
+    Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
+    works = []
+    for number, decoded in enumerate(decode(range(len(queries)), requests, settings.find_length, progress)):
+        reply, prompt = Reply.of(queries[number], *decoded.request.read(decoded.tokens), form), decoded.request.prompt
+        tokens, steps = (
+            [np.array(fill) for fill in prompt.fills(row)] for row in (decoded.tokens, decoded.reveal_step)
+        )
+        works.append(Work(number, reply, decoded.nfe, decoded.rounds, tokens, steps))
+        # What is too dear already is not written again.
+        reply.limit_cost(settings.max_cost)
+    rewrite(model, works, decode, settings.find_length)
+    for work in works:
+        if failed := work.reply.open_parts:
+            work.reply.refusal = failed[0].fault
+        work.reply.limit_cost(settings.max_cost)
+    return works

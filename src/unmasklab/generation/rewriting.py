@@ -1,0 +1,205 @@
+"""Content that mending would have to choose is written by the model, under the guard.
+
+In `[{"id": 1}, {"id": "?"}]` only the `"?"` is masked again, and the rest is given. A short text is written again as a
+whole, with the search for its length, if little of it is right or it filled all its slots. A long one never is: the
+surest valid list is the empty one.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unmasklab.core.arrays import Ints
+from unmasklab.core.errors import InputError
+from unmasklab.core.sampling import Sampler
+from unmasklab.generation.lengths import Decoded
+from unmasklab.generation.replies import Part, Reply
+from unmasklab.generation.requests import Request, guard_of
+from unmasklab.pretrained.model import PretrainedModel
+from unmasklab.pretrained.prompts import stack
+from unmasklab.pretrained.text import Codec
+
+#: A draft is long once it keeps so many characters more than twice the constraint's shortest text.
+LONG = 8
+#: Beside those of the old text and of the draft's, these numbers of slots more are tried for a stretch.
+SPARE_SLOTS = (1, 2, 4)
+#: Decodes some requests, given the numbers of their prompts and `find_length`.
+Decode = Callable[[Sequence[int], Sequence[Request], bool | None], list[Decoded]]
+
+
+@dataclass(eq=False)
+class Work:
+    """A reply, and what all its decodes took. `tokens` and `reveal_step` have an entry for each hole."""
+
+    number: int
+    reply: Reply
+    nfe: int
+    rounds: int
+    tokens: list[Ints]
+    reveal_step: list[Ints]
+
+    def ended(self, part: Part, model: PretrainedModel) -> bool:
+        """Whether the model wrote an end token after the part."""
+        hole = 0 if self.reply.query.tools else self.reply.parts.index(part)
+        return bool(np.isin(self.tokens[hole], model.end_ids).any())
+
+    def add(self, decoded: Decoded, parts: list[Part]) -> None:
+        self.nfe, self.rounds = self.nfe + decoded.nfe, self.rounds + decoded.rounds
+        prompt, steps_before = decoded.request.prompt, max(int(steps.max()) for steps in self.reveal_step)
+        texts = decoded.request.read(decoded.tokens)[1]
+        written = zip(parts, texts, prompt.fills(decoded.tokens), prompt.fills(decoded.reveal_step), strict=True)
+        for part, text, tokens, steps in written:
+            part.take(text)
+            if not self.reply.query.tools:
+                hole = self.reply.parts.index(part)
+                self.tokens[hole], self.reveal_step[hole] = np.array(tokens), steps_before + np.array(steps)
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Characters of a draft that the model has to write, and what it wrote there before."""
+
+    start: int
+    end: int
+    written: str
+
+
+def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_length: bool | None) -> None:
+    """Parts that stay open have their `fault`."""
+    kept = {part for work in works for part in work.reply.open_parts if _keeps_draft(part, work.ended(part, model))}
+    for work in works:
+        for part in kept.intersection(work.reply.parts):
+            stretches = _stretches(part)
+            if not stretches:
+                # Only text beside the value has to go, where the guard would let nothing be written.
+                part.mended = part.draft
+            elif part.text[stretches[0].start : stretches[0].end].strip() == part.text.strip():
+                # A validator refuses it as a whole, and might well accept an emptied text.
+                work.reply.refusal = part.fault
+    for in_part in (True, False):
+        chosen = []
+        for work in works:
+            if parts := [part for part in work.reply.open_parts if (part in kept) == in_part]:
+                with _refusing([work]):
+                    request = _request(model.codec, work.reply, parts)
+                    chosen.append((work, parts, _with_drafts(model, work, request, parts) if in_part else request))
+        if chosen:
+            numbers, requests = [work.number for work, _, _ in chosen], [request for _, _, request in chosen]
+            with _refusing([work for work, _, _ in chosen]):
+                results = decode(numbers, requests, False if in_part else find_length)
+                for (work, parts, _), decoded in zip(chosen, results, strict=True):
+                    work.add(decoded, parts)
+
+
+@contextmanager
+def _refusing(works: list[Work]) -> Iterator[None]:
+    """The other prompts' answers outlive an error."""
+    try:
+        yield
+    except InputError as error:
+        for work in works:
+            work.reply.refusal = str(error)
+
+
+def _request(codec: Codec, reply: Reply, parts: list[Part]) -> Request:
+    return Request.of(codec, replace(reply.query, around=reply.around(parts), holes=[part.hole for part in parts]))
+
+
+def _keeps_draft(part: Part, ended: bool) -> bool:
+    """Whether the model writes only some stretches again. A text that has not `ended` was fitted to a wrong length."""
+    constraint, draft = part.hole.constraint, part.draft
+    if draft is None or constraint is None or constraint.notation == "choices":
+        return False
+    touched = [repair for repair in draft.repairs if repair.content]
+    kept = _size(draft.text) - sum(_size(repair.after) for repair in touched)
+    has_members = constraint.notation == "json_schema" and draft.text.lstrip().startswith(("[", "{"))
+    if kept > 2 * constraint.least + LONG or (has_members and kept > len("[]") >= constraint.least):
+        return True
+    is_mostly_right = kept > sum(_size(repair.before) + _size(repair.after) for repair in touched)
+    return ended and is_mostly_right and (has_members or bool(touched and _stretches(part)))
+
+
+def _size(text: str) -> int:
+    return len("".join(text.split()))
+
+
+def _stretches(part: Part) -> list[_Stretch]:
+    """In order and apart, each of whole words."""
+    if part.draft is None or part.hole.constraint is None:
+        return []
+    text, found, shift = part.draft.text, [], 0
+    for repair in part.draft.repairs:
+        start = repair.start + shift
+        shift += len(repair.after) - len(repair.before)
+        is_beside = not repair.after and not (text[:start].strip() and text[start:].strip())
+        if (repair.content or repair.ambiguous) and not is_beside:
+            found.append(_Stretch(start, start + len(repair.after), repair.before))
+    if not found and (refused := part.hole.constraint.fault(text)):
+        found = [_Stretch(refused.start, refused.stop, text[refused])]
+    stretches: list[_Stretch] = []
+    for one in sorted((_whole_words(text, one) for one in found), key=lambda one: one.start):
+        if stretches and one.start <= (last := stretches[-1]).end:
+            stretches[-1] = _Stretch(last.start, max(last.end, one.end), last.written + one.written)
+        else:
+            stretches.append(one)
+    return stretches
+
+
+def _whole_words(text: str, stretch: _Stretch) -> _Stretch:
+    """With the space before it too, which a word's token carries."""
+    before = re.split(r"[^\w ]", text[: stretch.start])[-1].split(" ")
+    start = stretch.start - len(before[-1]) - (len(before) > 1)
+    end = stretch.end + len(re.split(r"\W", text[stretch.end :], maxsplit=1)[0])
+    return _Stretch(start, end, text[start : stretch.start] + stretch.written + text[stretch.end : end])
+
+
+def _with_drafts(model: PretrainedModel, work: Work, request: Request, parts: list[Part]) -> Request:
+    """The request with the drafts given, and as many masks as the model is surest of. That takes one round."""
+    codec, spans = model.codec, request.prompt.spans
+    # A model that sees nothing after its slots is shown where the text ends.
+    ends = [list(codec.end_ids[:1]) if span.stop == len(request.prompt.tokens) else [] for span in spans]
+    options = []
+    for fills in zip(*(_fills(codec, part) for part in parts), strict=True):
+        option = request.refilled([fill + end for fill, end in zip(fills, ends, strict=True)])
+        tokens, guard = option.prompt.tokens, guard_of([option], 0, None)
+        assert guard
+        is_new = all(tokens != other.prompt.tokens for other, _ in options)
+        if is_new and len(tokens) <= codec.context:
+            with suppress(InputError):
+                guard.check(model, stack([option.prompt]))
+                options.append((option, guard))
+    if not options:
+        raise InputError(f"{parts[0].fault}, and no valid text was found that keeps the rest")
+    masked = [(option, guard) for option, guard in options if model.mask_id in option.prompt.tokens]
+    if len(masked) < 2:
+        return (masked or options)[0][0]
+    canvas = stack([option.prompt for option, _ in masked])
+    guard = guard_of([option for option, _ in masked], 0, None)
+    assert guard
+    guard.check(model, canvas)
+    free = model(canvas, (canvas == model.mask_id).mean(axis=1))
+    work.nfe, work.rounds = work.nfe + len(canvas), work.rounds + 1
+    likeliest, guarded = canvas.copy(), guard.restrict(free, canvas, np.arange(len(canvas)))
+    likeliest[free.masked] = guarded.draw(free.masked, Sampler(name="greedy"), np.random.default_rng(0))
+    scores = np.where(free.masked, free.log_prob(likeliest), 0).sum(axis=1) / free.masked.sum(axis=1)
+    return masked[int(scores.argmax())][0]
+
+
+def _fills(codec: Codec, part: Part) -> list[list[int]]:
+    """The draft's tokens, with several numbers of masks for its stretches."""
+    fills: list[list[int]] = [[] for _ in range(2 + len(SPARE_SLOTS))]
+    done = 0
+    for stretch in _stretches(part):
+        kept, drafted, written = (
+            codec.encode(text, goes_on=True) if text else []
+            for text in (part.text[done : stretch.start], part.text[stretch.start : stretch.end], stretch.written)
+        )
+        counts = [len(written), len(drafted), *(len(drafted) + spare for spare in SPARE_SLOTS)]
+        for fill, count in zip(fills, counts, strict=True):
+            fill += kept + [codec.mask_id] * count
+        done = stretch.end
+    last = codec.encode(part.text[done:], goes_on=True) if part.text[done:] else []
+    return [fill + last for fill in fills]
