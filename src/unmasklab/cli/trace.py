@@ -16,7 +16,7 @@ def trace(oracle: Oracle, run: Run) -> Iterator[str]:
     blame = assign_blame(oracle, run)
     index = int(np.argmax(blame.fatal_step > 0))
     fatal, vocabulary = blame.fatal_step[index], oracle.grammar.vocabulary
-    yield f"Sample {index}, {'invalid' if fatal > 0 else 'valid'}. · is masked, ¶ is EOS, ░ is PAD."
+    yield f"Sample {index}, {'invalid' if fatal >= 0 else 'valid'}. · is masked, ¶ is EOS, ░ is PAD."
     steps = np.union1d(run.reveal_step[index], run.taken_back[run.taken_back[:, 0] == index, 3:])
     for step in steps[steps > 0]:
         before, after = (run.canvas_after(moment)[index, 1:] for moment in (step - 1, step))
