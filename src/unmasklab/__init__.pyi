@@ -5,6 +5,9 @@ from .bench.api import measure as measure
 from .bench.api import read_results as read_results
 from .bench.api import sweep as sweep
 from .constraints.constraint import ConstraintNotice as ConstraintNotice
+from .constraints.mending.api import mend as mend
+from .constraints.mending.mender import Mended as Mended
+from .constraints.mending.mender import Repair as Repair
 from .core.errors import InputError as InputError
 from .core.functions import as_denoiser as as_denoiser
 from .core.predictions import Prediction as Prediction

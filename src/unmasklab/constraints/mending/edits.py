@@ -19,6 +19,9 @@ JOIN, MAKE_UP = 200, 450
 #: A name in place of one that is not spelt like it. Dropping a key with its value costs a little less.
 GUESS = 510
 
+#: Further than this from both ends of a text, a value starts only where something sets it apart.
+NEAR_END = 1_000
+
 
 class Edit(NamedTuple):
     """`written` takes the place of the characters from `start` to `end`."""

@@ -11,10 +11,21 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from unmasklab.constraints.mending import json_text
-from unmasklab.constraints.mending.edits import DROP, MAKE_UP, MARK, REPEAT, RESPELL, TRIM, Edit, dropping
+from unmasklab.constraints.mending.edits import (
+    DROP,
+    GUESS,
+    MAKE_UP,
+    MARK,
+    NEAR_END,
+    REPEAT,
+    RESPELL,
+    TRIM,
+    Edit,
+    dropping,
+)
 from unmasklab.constraints.mending.json_text import NUMBER, PIECE, WORD, Outline
 from unmasklab.constraints.mending.places import MOST_TRIED, Place
-from unmasklab.constraints.mending.repeats import repeat_ends
+from unmasklab.constraints.mending.repeats import REPEAT_STEPS, repeat_ends
 from unmasklab.constraints.mending.search import LONG, STATE_STEPS, Move
 from unmasklab.constraints.mending.spelling import renaming
 from unmasklab.constraints.mending.text_edits import nearest_text
@@ -52,6 +63,7 @@ class JsonEditor:
             position, opens = found.start(), found[0] in "[{("
             # A value that has lost its bracket starts a line, or follows a colon.
             may_start = takes_scalars or text[position - 1] == "\n" or text[position - 2 : position] == ": "
+            may_start &= min(position, len(text) - position) < NEAR_END
             if opens or (may_start and not (self._nests and self.outline.depth(position))):
                 yield self.outline.preamble(position, opens), position, self.first
 
@@ -77,6 +89,7 @@ class JsonEditor:
 
     def _tried(self, place: Place, edits: Iterator[Edit]) -> Iterator[Move[Place]]:
         for edit in edits:
+            self.steps += 1 + len(edit.written) // LONG
             ending = " " if edit.written[-1:] not in "[]{},:" else ""
             if onward := place.read(edit.written + ending):
                 yield edit, self._skip(edit.end), onward
@@ -95,7 +108,10 @@ class JsonEditor:
         """Other readings of the string, number or word that starts here."""
         if position not in self._strings:
             self._strings[position] = [(edit, _quoted(edit.written)) for edit in json_text.strings(self.text, position)]
-            self.steps += sum(4 + len(quoted) // LONG for _, quoted in self._strings[position])
+            self.steps += sum(
+                4 + len(quoted) // LONG + quoted.count(self.text[position]) // 2
+                for _, quoted in self._strings[position]
+            )
         is_key, takes_strings = _expects(place) == "key", place.read('"') is not None
         for edit, quoted in self._strings[position]:
             start, end, word, cost, content, is_quoted = edit
@@ -111,7 +127,7 @@ class JsonEditor:
             if quoted != self.text[start:end]:
                 yield Edit(start, end, quoted, cost, content, is_quoted or self.outline.depth(start) > 0)
             if len(word) <= LONGEST_NAME and not content:
-                self.steps += 2 * min(len(_names(place)), MOST_NAMES) + len(_names(place)) // LONG
+                self.steps += len(_names(place)) // LONG
                 for name, more, is_guess in _near_names(place, word):
                     if is_quoted or not is_guess or self.outline.depth(start):
                         yield Edit(start, end, name, cost + more, is_guess, True)
@@ -143,10 +159,10 @@ class JsonEditor:
         yield Edit(behind, behind, ",", MARK)
         yield Edit(behind, behind, ":", MARK)
         if mark not in ",:":
-            yield Edit(position, position, "{", MARK)
+            yield Edit(position, position, "{", MARK, mark == "}")
             # Where anything may stand, lists in lists would never end.
             if not (place.read("[[[[") and place.read("0]")):
-                yield Edit(position, position, "[", MARK)
+                yield Edit(position, position, "[", MARK, mark == "]")
         if mark in _OTHER_MARKS:
             yield Edit(position, position + 1, _OTHER_MARKS[mark], REPEAT if mark in "()" else MARK + REPEAT)
 
@@ -158,6 +174,7 @@ class JsonEditor:
 
     def _dropped_marks(self, position: int, place: Place) -> Iterator[Edit]:
         text, mark = self.text, self.text[position]
+        self.steps += REPEAT_STEPS
         # A bracket that may open here is more likely to have lost its partner than to be a stray one.
         opens = mark in "[{" and place.read(mark) is not None
         for end in repeat_ends(text, position, self.outline.member_end(position + (mark == ",")) - position):
@@ -170,7 +187,7 @@ class JsonEditor:
             # These say what belongs to what.
             yield Edit(position, position + 1, "", dropping(1), True)
         elif not mark.isalnum() and not (opens and place is self.first):
-            yield Edit(position, position + 1, "", MARK + REPEAT * opens)
+            yield Edit(position, position + 1, "", MARK + REPEAT * (opens or mark == "\\"))
 
     def _content(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if place.accepts:
@@ -205,6 +222,11 @@ class JsonEditor:
                 yield Edit(position, end, value, max(cost, MAKE_UP + MARK), True)
         elif wants_value and not place.fresh and (value := _first_value(self._ending(place))):
             yield Edit(position, position, value, _making(value), True)
+        elif _expects(place) == "key" and text[position : position + 1] not in ",:]}":
+            # A value has lost its key, or some members have lost the object around them.
+            for name in _names(place)[:MOST_NAMES]:
+                for opening in ("", "{"):
+                    yield Edit(position, position, f"{_quoted(name)}: {opening}".rstrip(), GUESS + TRIM, True)
         if text[position : position + 1] in ("", "]", "}", "`", "<") and (rest := _members(self._ending(place))):
             yield Edit(behind, behind, rest, _making(rest), True)
 
@@ -217,6 +239,8 @@ class JsonEditor:
         if not place.read('"') or _names(place) or place.read(found[0]) or position not in self._strings:
             return
         for edit, quoted in self._strings[position][:1]:
+            if not edit.keeps or place.read(quoted):
+                return
             if len(edit.written) <= LONGEST_PATTERNED:
                 for term in string_terms(place.context):
                     fitted, cost, steps = nearest_text(edit.written, term)

@@ -35,7 +35,7 @@ _VALID_ESCAPE = re.compile(r'\\(?:u....|["\\/bfnrt])')
 _PATH = re.compile(r"(?<!\w)[A-Za-z]:\\(?!\\)")
 _MORE_VALUES = re.compile(r"""[\s,\[\]{}]*(?:["'][^\s"']|-?\d)|\s*,\s*\w+\s*[:}\]]""")
 # So many quotes are looked at as the end of one string. Of those that may be, so many first and last ones are tried.
-MOST_QUOTES, MOST_ENDS = 400, 3
+MOST_QUOTES, MOST_ENDS = 2_000, 3
 # A raw quote that has a partner. One without is more likely to be damage.
 RAW_PAIR, RAW_QUOTE = 20, 110
 # A lost closing quote is likelier than a string that ends in a space before a lost opening one.

@@ -13,14 +13,11 @@ from unmasklab.constraints.mending.edits import MARK, Edit
 from unmasklab.constraints.mending.json_edits import JsonEditor
 from unmasklab.constraints.mending.json_text import Outline
 from unmasklab.constraints.mending.places import first_place
-from unmasklab.constraints.mending.search import Editor, Focus, Node, OutOfSteps, Search, in_doubt
+from unmasklab.constraints.mending.search import Editor, Node, OutOfSteps, Search, in_doubt
 from unmasklab.constraints.mending.text_edits import TextEditor
-from unmasklab.constraints.terms.terms import NEVER
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_MEND_CHARACTERS, MAX_MEND_STEPS
 
-#: The exact search, and those that take over in turn where the one before runs out of steps.
-FOCI = (Focus(NEVER, NEVER, 20_000), Focus(24, 16, 150_000), Focus(6, 3, NEVER))
 # So many results are shown to the judge, whose verdict may be stricter than the terms'.
 MOST_JUDGED = 20
 # What the judge's work on one result counts as, besides a step for each so many characters.
@@ -131,20 +128,15 @@ class _Mending:
         raise self._failure()
 
     def _paths(self, editor: Editor[Any]) -> Iterator[list[Node]]:
-        allows = self._allows if self.protected or self.refused else None
-        for focus in FOCI:
-            search = Search(editor, focus._replace(steps=min(focus.steps, self.steps_left)), allows)
-            counted = 0
-            try:
-                for end in search.ends():
-                    self.steps_left, counted = self.steps_left - search.steps + counted, search.steps
-                    yield end.path()
-            except OutOfSteps:
-                continue
-            finally:
-                self.steps_left -= search.steps - counted
-                self.furthest = max(self.furthest, search.furthest)
-            return
+        search = Search(editor, self.steps_left, self._allows if self.protected or self.refused else None)
+        counted = 0
+        try:
+            for end in search.ends():
+                self.steps_left, counted = self.steps_left - search.steps + counted, search.steps
+                yield end.path()
+        except OutOfSteps:
+            self.steps_left = 0
+        self.furthest = search.furthest
 
     def _fault(self, mended: Mended) -> slice | None:
         self.steps_left -= JUDGE_STEPS + len(mended.text) // JUDGED_PER_STEP

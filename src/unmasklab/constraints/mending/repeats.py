@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 
+from rapidfuzz.distance import Prefix
+
 LONGEST = 24
+# The steps of the search that looking at one position counts as.
+REPEAT_STEPS = 6
 
 
 def repeat_ends(text: str, start: int, also: int = 0) -> Iterator[int]:
@@ -16,9 +20,7 @@ def repeat_ends(text: str, start: int, also: int = 0) -> Iterator[int]:
             return
         if text[start] != text[end : end + 1] and text[start - 1 : start] != text[end - 1]:
             continue
-        ahead = 0
-        while ahead < size and text[start + ahead] == text[end + ahead : end + ahead + 1]:
-            ahead += 1
+        ahead = Prefix.similarity(text[start:end], text[end : end + size])
         behind = size - ahead
         is_repeat = behind <= start and text[start - behind : start] == text[end - behind : end]
         if is_repeat and not _splits(text, start) and not _splits(text, end):

@@ -12,11 +12,12 @@ Each node on that run waits with the price of its cheapest edit, and Dijkstra's 
 Two paths to one node have the same future, so only the cheaper goes on. If they cost the same and wrote different
 things, the edits in which they differ are ambiguous.
 
-With no `Focus` this is exact, but every fault makes it try dearer edits in all the text before. A focus keeps it near
-the fault, as in CPCT+ (Diekmann and Tratt, 2020): once a path has read some way on, what lies behind is settled.
+This is exact, but every fault makes it try dearer edits in all the text before. So as its steps add up, the search
+narrows to the text near the fault, as CPCT+ does (Diekmann and Tratt, 2020): once a path has read some way on, what
+lies behind is settled.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -24,16 +25,18 @@ from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from unmasklab.constraints.mending.edits import Edit
+from unmasklab.constraints.terms.terms import NEVER
 
 State = TypeVar("State", bound=Hashable)
 #: An edit, the position from which the text goes on, and the state that it leads to. None ends the text.
 Move = tuple[Edit, int, State | None]
 Moves = Callable[[int, State], Iterable[Move[State]]]
 
-# The steps that count for trying the edits of one node, and for meeting a new state. Reading a piece counts as one.
-EDIT_STEPS, STATE_STEPS = 8, 20
+# The steps that count for reading a piece, for an edit, and for meeting a new state. One takes a few microseconds.
+READ_STEPS, EDIT_STEPS, STATE_STEPS = 1, 2, 20
 # An edit or a piece counts one more step for each so many characters.
 LONG = 32
+MOST_RIVALS = 8
 
 
 class Editor(Protocol[State]):
@@ -55,8 +58,11 @@ class Focus(NamedTuple):
     behind: int
     #: How many nodes at one position are edited, of those that have touched content equally often.
     width: int
-    #: The steps after which the search gives up.
+    #: The steps, besides those of reading the text once, after which the next one takes over.
     steps: int
+
+
+FOCI = (Focus(1_000, NEVER, 25_000), Focus(24, 16, 70_000), Focus(8, 4, 110_000), Focus(3, 2, NEVER))
 
 
 class OutOfSteps(Exception):
@@ -84,8 +90,9 @@ class Node:
 
 
 class Search:
-    def __init__(self, editor: Editor[Any], focus: Focus, allows: Callable[[Edit], bool] | None) -> None:
-        self._editor, self._focus, self._allows = editor, focus, allows
+    def __init__(self, editor: Editor[Any], most_steps: int, allows: Callable[[Edit], bool] | None = None) -> None:
+        self._editor, self._most_steps, self._allows = editor, most_steps, allows
+        self._focus, *self._narrower = FOCI
         #: By cost: a node to visit, with the tier -1, or one whose edits of a tier are due. Of equal ones, the
         #: furthest goes first, so that a tie is settled by the edit nearest to the fault.
         self._waiting: list[tuple[int, int, int, int, Node]] = []
@@ -114,39 +121,39 @@ class Search:
                     self._run(node)
                 else:
                     self._edit(node, tier)
-                if self.steps > self._focus.steps:
-                    raise OutOfSteps
+                if self.steps - len(self._reached) > self._focus.steps:
+                    self._focus = self._narrower.pop(0)
             if ends and (not self._waiting or self._waiting[0][0] > cost):
                 for end in ends:
-                    end.rivals = tuple(other for other in ends if other is not end)
+                    end.rivals = tuple(other for other in ends[:MOST_RIVALS] if other is not end)
                 yield from ends
                 ends = []
 
     def _run(self, node: Node) -> None:
         """Read on for as long as that is free."""
-        run: list[Node] = []
-        while self.steps <= self._focus.steps:
+        run: deque[Node] = deque(maxlen=1 + self._focus.behind)
+        while True:
             known = self._visited.setdefault((node.position, node.state), node)
             if known is not node:
-                if known.cost == node.cost:
+                if known.cost == node.cost and len(known.rivals) < MOST_RIVALS:
                     known.rivals += (node,)
                 break
             run.append(node)
             if node.state not in self._states:
                 self._states.add(node.state)
-                self.steps += STATE_STEPS
+                self._count(STATE_STEPS)
             if node.kept == len(self._reached):
                 self._reached.append(node.position)
             move = self._editor.read(node.position, node.state)
             if move is None or (self._allows and not self._allows(move[0])):
                 break
             edit, position, state = move
-            self.steps += 1 + (position - node.position) // LONG
+            self._count(READ_STEPS + (position - node.position) // LONG)
             node = Node(node.cost, position, state, node, edit, node.kept + 1, node.touched)
             if state is None:
                 self._wait(node, -1)
                 break
-        for passed in run[-1 - self._focus.behind :]:
+        for passed in run:
             self._wait(passed, 0)
 
     def _edit(self, node: Node, tier: int) -> None:
@@ -155,16 +162,22 @@ class Search:
         if self._edited[crowd] > self._focus.width:
             return
         self._offer(node, self._editor.tiers[tier][1](node.position, node.state))
-        self.steps, self._editor.steps = self.steps + EDIT_STEPS + self._editor.steps, 0
+        self._count(EDIT_STEPS + self._editor.steps)
+        self._editor.steps = 0
         if tier + 1 < len(self._editor.tiers):
             self._wait(node, tier + 1)
 
     def _offer(self, node: Node, moves: Iterable[Move[Any]]) -> None:
         for edit, position, state in moves:
-            self.steps += 1 + len(edit.written) // LONG
+            self._count(EDIT_STEPS + len(edit.written) // LONG)
             if self._allows is None or self._allows(edit):
                 kept, touched = node.kept + edit.keeps, node.touched + edit.content
                 self._wait(Node(node.cost + edit.cost, position, state, node, edit, kept, touched), -1)
+
+    def _count(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self._most_steps:
+            raise OutOfSteps
 
     def _wait(self, node: Node, tier: int) -> None:
         cost = node.cost if tier < 0 else node.cost + self._editor.tiers[tier][0]

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, REPEAT, RESPELL, TRIM, Edit, dropping
+from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, NEAR_END, REPEAT, RESPELL, TRIM, Edit, dropping
 from unmasklab.constraints.mending.places import Place, first_place
-from unmasklab.constraints.mending.repeats import repeat_ends
-from unmasklab.constraints.mending.search import Focus, Move, OutOfSteps, Search
+from unmasklab.constraints.mending.repeats import REPEAT_STEPS, repeat_ends
+from unmasklab.constraints.mending.search import Move, OutOfSteps, Search
 from unmasklab.constraints.terms.terms import NEVER, Context, Term
 
 # Where no run of more letters than this may come next, the constraint fixes the word.
@@ -19,12 +19,15 @@ FEW_LETTERS = 8
 LONG_WORD = 4
 # So many places are asked which characters the language has.
 SAMPLED = 150
-IN_STRING = Focus(8, 8, 5_000)
+# The steps that one string of a JSON text may take.
+STRING_STEPS = 6_000
 _WORD = re.compile(r"\w+")
 _PROSE = r"[^\W\d_]++(?:[,'’ -]{1,2}[^\W\d_]++)"
 #: What sets the value apart from the text before it: a fence, a thought's end, or a sentence.
-_BEFORE = re.compile(rf"(?:```\w*\n|</think>|(?<!\w)(?P<prose>{_PROSE}{{0,60}}+)(?P<stop>[.!?:]\s|\n))\s*+[\"'`*]*+")
-_AFTER = re.compile(rf"\s*+```|[.\"'`*]*+\s++(?=[^\W\d_][a-z' ])(?P<prose>{_PROSE}{{0,60}}+)(?:[.!?:]|$)")
+_BEFORE = re.compile(
+    rf"(?:```\w*\n|</think>|(?<!\w)(?P<prose>{_PROSE}{{0,60}}+)(?P<stop>[.!?:]\s|\n))\s*+(?!``)[\"'`*]*+"
+)
+_AFTER = re.compile(rf"\s*+```|[.\"'`*]*+\s++(?=[A-Z][a-z']|I )(?P<prose>{_PROSE}{{0,60}}+)(?:[.!?:]|$)")
 
 
 class Spot(NamedTuple):
@@ -42,12 +45,13 @@ class TextEditor:
         foreign = {character for character in set(text) if not labels and not _is_in_alphabet(first, character)}
         #: Where the words start, and those among them that could be part of a value.
         words = list(_WORD.finditer(text))
-        self._words = [word.start() for word in words]
+        self._words, self._word_ends = [word.start() for word in words], [word.end() for word in words]
         self._values = [
             word.start()
             for word in words
             if (word[0].casefold() in self._labels if labels else foreign.isdisjoint(word[0]))
         ]
+        self._opens_as_value = first.read(text[: self._words[1] if self._words[1:] else None].lstrip()) is not None
         self._apart = {found.end() for found in _BEFORE.finditer(text) if self._is_preamble(found)}
 
     def _is_preamble(self, found: re.Match[str]) -> bool:
@@ -56,12 +60,14 @@ class TextEditor:
         is_sentence = found["stop"] != "\n" or found["prose"].count(" ") >= LONG_WORD
         # A sentence starts the text or follows another, and does not start as a value does.
         before = self.text[max(found.start() - LONG_WORD, 0) : found.start()].rstrip()
-        opening = self.text[: self._words[1] if self._words[1:] else None].lstrip()
-        return is_sentence and before[-1:] in ".!?:" and not self.first.read(opening)
+        return is_sentence and before[-1:] in ".!?:" and not self._opens_as_value
 
     def starts(self) -> Iterator[Move[Spot]]:
         yield Edit(0, 0, ""), 0, Spot(self.first)
-        for position in range(1, len(self.text)):
+        size = len(self.text)
+        for position in sorted(
+            {*range(min(size, NEAR_END)), *range(max(size - NEAR_END, 0), size), *self._apart} - {0, size}
+        ):
             if self._is_edge(position) and (not self.text[position].isspace() or self.first.read(self.text[position])):
                 yield self._trimming(0, position, position in self._apart), position, Spot(self.first)
 
@@ -96,6 +102,7 @@ class TextEditor:
 
     def _respellings(self, position: int, spot: Spot) -> Iterator[Move[Spot]]:
         character = self.text[position : position + 1]
+        self.steps += 1
         # White space within a word would split it.
         for space in " \n" if self._is_edge(position) else "":
             if (onward := _after(spot, space)) and onward != spot:
@@ -112,7 +119,7 @@ class TextEditor:
             yield Edit(position, position + 1, "", TRIM), position + 1, _parted(spot)
 
     def _characters(self, position: int, spot: Spot) -> Iterator[Move[Spot]]:
-        self.steps += len(spot.place.term.moves) // FEW_LETTERS
+        self.steps += REPEAT_STEPS
         for character, place in _options(spot.place):
             edit = Edit(position, position, character, *self._price(character, position, spot.place))
             yield edit, position, Spot(place, "word" if character.isalnum() else "")
@@ -132,18 +139,19 @@ class TextEditor:
     def _price(self, character: str, position: int, place: Place) -> tuple[int, bool]:
         """Of adding or dropping it, and whether that touches content."""
         if not character.isalnum():
-            return MARK, not self._is_edge(position)
+            return MARK, character == "_" or not self._is_edge(position)
         if character.isdigit() or not _is_fixed(place):
             return dropping(1), True
         index = bisect_left(self._words, position) - 1
-        word = _WORD.match(self.text, self._words[index]) if index >= 0 else None
-        return MARK, not (word and position <= word.end() and len(word[0]) >= LONG_WORD + bool(self._labels))
+        is_within = index >= 0 and position <= self._word_ends[index]
+        size = self._word_ends[index] - self._words[index] if is_within else 0
+        return MARK, size < LONG_WORD + bool(self._labels)
 
 
 @lru_cache(maxsize=1024)
 def nearest_text(text: str, term: Term) -> tuple[str, int, int]:
     """The nearest text of a term, if a short search finds one; its cost; and the steps taken."""
-    search = Search(TextEditor(text, first_place(Context(term))), IN_STRING, None)
+    search = Search(TextEditor(text, first_place(Context(term))), STRING_STEPS)
     with suppress(OutOfSteps):
         for end in search.ends():
             return "".join(node.edit.written for node in end.path()), end.cost, search.steps
