@@ -1,10 +1,9 @@
 """A step of the loop over a large vocabulary, beside a plain one in LLaDA's style, in time and in peak memory.
 
 The network only hands over logits that are already made, so all that is measured is the loop's own. Every slot is
-masked and there is no prompt, which leaves us the least to skip. Give a device, such as `cuda`, to run there.
+masked and there is no prompt, which leaves us the least to skip.
 """
 
-import sys
 from itertools import product
 
 import numpy as np
@@ -33,7 +32,7 @@ def plain_step(logits, canvas, name, sampled, block):
     confidence[:, block:] = -torch.inf
     reveal = confidence >= THETA if name == "threshold" else torch.zeros_like(canvas, dtype=torch.bool)
     reveal.scatter_(1, confidence.topk(1 if name == "threshold" else A_STEP).indices, True)
-    return torch.where(reveal, tokens, canvas).cpu().numpy()
+    return torch.where(reveal, tokens, canvas).numpy()
 
 
 def peak_megabytes(work):
@@ -46,10 +45,10 @@ def peak_megabytes(work):
 
 def measure(logits, name, sampler, block):
     slots = logits.shape[1]
-    canvas = torch.full((1, slots), MASK, device=logits.device)
+    canvas = torch.full((1, slots), MASK)
     denoiser = ul.as_denoiser(lambda _: logits, mask_id=MASK, vocab_size=VOCAB)
     decoder = ul.load_decoder(f"{name}:block={block}", slots // A_STEP)
-    state = ul.start(denoiser, decoder, canvas=canvas.cpu(), sampler=sampler)
+    state = ul.start(denoiser, decoder, canvas=canvas, sampler=sampler)
 
     def ours():
         return ul.step(state).tokens
@@ -67,12 +66,12 @@ def measure(logits, name, sampler, block):
     print_row(work, *times, f"{ratio:5.1f}×, {peaks[0]:.0f} MB to {peaks[1]:.0f} (at least {TARGET}×: {verdict})")
 
 
-def main(device="cpu"):
+def main():
     torch.set_num_threads(1)
     torch.manual_seed(0)
     for slots, dtype in product((256, 1024), (torch.float32, torch.bfloat16)):
         print(f"{f'{slots} slots in {dtype}':<46}{'ours':>15}{'plain':>15}")
-        logits = torch.randn(1, slots, VOCAB, device=device).mul_(6).to(dtype)
+        logits = torch.randn(1, slots, VOCAB).mul_(6).to(dtype)
         logits[:, :, MASK] = -50
         for name in ("confidence", "llada", "threshold"):
             measure(logits, name, "greedy", slots)
@@ -82,4 +81,4 @@ def main(device="cpu"):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -44,12 +44,12 @@ def test_a_step_reads_only_its_block_and_changes_no_logit(spec):
     logits = network()(CANVAS[:1])
     logits[:, 4:] = torch.nan
     before, spec = logits.clone(), f"{spec}{',' if ':' in spec else ':'}block=4"
-    state = ul.start(ul.as_denoiser(lambda _: logits, 11, VOCAB), ul.load_decoder(spec, 3), canvas=[11] * 10, top_p=0.9)
+    parts = ul.as_denoiser(lambda _: logits, 11, VOCAB), ul.load_decoder(spec, 3)
+    state = ul.start(*parts, canvas=[11] * 10, top_p=0.9)
     assert (ul.step(state).tokens[0, :4] != 11).any()
     torch.testing.assert_close(logits, before, equal_nan=True)
     with pytest.raises(ul.InputError, match="NaN"):
-        while not state.done:
-            state = ul.step(state)
+        ul.decode(*parts, canvas=[11] * 10)
 
 
 def test_log_probabilities_after_a_greedy_draw_are_those_of_the_tokens_asked_for():

@@ -39,12 +39,15 @@ class Denoiser(ABC):
         The canvas that decoding starts from. None where canvases may have any width.
     end_ids
         The tokens that end a text, after which nothing is read. A grammar has none: its PAD must be right too.
+    canvases_per_row
+        How many canvases its network reads for each one that it is given. `nfe` counts them all.
     """
 
     mask_id: int
     vocab_size: int
     blank: Canvas | None = None
     end_ids: tuple[int, ...] = ()
+    canvases_per_row: int = 1
 
     @abstractmethod
     def __call__(self, canvas: Canvases, t: RowFloats) -> Prediction:
