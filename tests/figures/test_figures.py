@@ -10,7 +10,7 @@ from unmasklab.bench.scores import differ
 from unmasklab.figures.tables import escaped
 from unmasklab.metrics.intervals import wilson
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*tie rule")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(tie rule|Not ranked|No seed is held out)")
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_latex_keeps_text_as_text(frame, tmp_path):
     text = ul.figures.latex(frame.with_columns(grammar=pl.lit("regex:a&b$")), tmp_path / "new/table.tex")
     assert (tmp_path / "new/table.tex").read_text() == text
     assert r"regex:a\&b\$" in text
-    assert r"ar & -- & -- & $\mathbf{1.000} \pm 0.009$ (9.0 / 9.0) \\" in text
+    assert r"ar & -- & -- & $\mathbf{1.000} \pm 0.009$ {\scriptsize (9.0)} \\" in text
 
 
 def test_the_figure_of_decay_follows_one_setting_of_each_decoder():
@@ -80,8 +80,9 @@ def test_the_figure_of_decay_follows_one_setting_of_each_decoder():
         {"grammar": "L3", "length": 8, "decoders": ["bisect", "ar"], "denoisers": denoisers, "samples": 100}
     )
     rising = frame.filter(decoder="bisect").sort("denoiser")
-    for ax, column in zip(ul.figures.noise(frame).axes, ("accuracy", "nfe", "rounds"), strict=True):
-        assert ax.lines[0].get_ydata().tolist() == rising[column].to_list()
+    for ax, column in zip(ul.figures.noise(frame).axes, ("accuracy", "nfe"), strict=True):
+        (line,) = (line for line in ax.lines if line.get_label() == "bisect")
+        assert line.get_ydata().tolist() == rising[column].to_list()
         assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "0.01", "0.1"]
 
 
@@ -114,10 +115,10 @@ def test_a_mean_over_the_prompts_that_survived_is_neither_drawn_nor_ranked():
 def test_each_setting_is_shown_under_its_own_name():
     decoders, denoisers = ["bisect", "bisect:gamma=auto", "bisect:gamma=0.5"], ["oracle", "oracle:smoothing=0.001"]
     frame = ul.sweep({"grammar": "L3", "length": 16, "decoders": decoders, "denoisers": denoisers, "samples": 50})
-    assert [text.get_text() for text in ul.figures.noise(frame).legends[0].get_texts()] == decoders[:2]
+    assert [text.get_text() for text in ul.figures.noise(frame).axes[0].texts] == decoders[:2]
     lines = [line for line in ul.figures.latex(frame).splitlines() if line.startswith("bisect &")]
     assert len(lines) == 2
-    assert all("gamma=0.5" in line or "default" in line for line in lines)
+    assert all(r"$\gamma$=0.5" in line or "gamma" not in line for line in lines)
 
 
 def test_long_names_that_differ_in_the_middle_get_their_own_titles(frame):
@@ -127,5 +128,5 @@ def test_long_names_that_differ_in_the_middle_get_their_own_titles(frame):
 
 
 def test_a_negative_estimate_of_nats_stays_on_its_axis(frame):
-    (ax,) = ul.figures.nats(frame.filter(decoder="ar").with_columns(learning_error=-0.05)).axes
-    assert ax.get_ylim()[0] < -0.05
+    rows = frame.filter(decoder="ar").with_columns(sampling_error=-0.05, learning_error=-0.05)
+    assert [ax.get_ylim()[0] < -0.05 for ax in ul.figures.nats(rows).axes] == [True, True]

@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 from dataclasses import replace
 from itertools import product
 from math import inf
@@ -46,17 +48,30 @@ def verdicts(rows):
 
 
 def test_reproduce_writes_every_figure_and_a_self_contained_page(quick):
-    for kind in KINDS:
-        if kind.name.startswith("likelihood"):
-            continue
-        assert (quick / "figures" / f"{kind.name}.png").read_bytes().startswith(b"\x89PNG")
-        assert (quick / "figures" / f"{kind.name}.pdf").read_bytes().startswith(b"%PDF")
+    names = [kind.name for kind in KINDS if not kind.name.startswith("likelihood")]
+    for name in [*names, "heat_map_greedy", "gaussian_minus_uniform_categorical", "masking_profiles"]:
+        assert (quick / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (quick / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     page = (quick / "report.html").read_text()
     assert set(re.findall(r'src="(.{14})', page)) == {"data:image/png"}
     assert page.index("claims</h2>") < page.index("Five caveats") < page.index("<img")
     assert page.count('class="verdict') == 12
     assert "provisional" in page
     assert "lack the cells" not in page
+
+
+def test_reproduce_adds_a_users_decoder_to_the_studys_folder_and_keeps_it(cli, quick, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr("unmasklab.report.page.plan_drawings", lambda panels: [])
+    shutil.copy(quick / "results.csv", tmp_path)
+    (file := tmp_path / "mine.py").write_text("import unmasklab as ul\nclass Mine(ul.decoders.Bisect): ...\n")
+    command = "reproduce", "--quick", "--out-dir", tmp_path, "--workers", 1, "--json"
+    # Six grammars, two samplers and two seeds. The study has `ar` already.
+    assert json.loads(cli(*command, "--decoder", f"{file}:Mine:gamma=4", "ar"))["ran"] == 24
+    file.unlink()
+    assert json.loads(cli(*command))["ran"] == 0
+    both = read_results(tmp_path / "results.csv")
+    assert (both[: len(rows)], len(both)) == (rows, len(rows) + 24)
+    assert "<td>Mine</td>" in (tmp_path / "report.html").read_text()
 
 
 def test_workers_draw_the_same_figures_as_one_process():
@@ -148,7 +163,9 @@ def test_a_collapsed_cell_does_not_reach_90_percent(rows):
 
 def test_a_greedy_sweep_is_ranked(rows):
     (panel,) = arrange(row for row in rows if (row["grammar"], row["sampler"]) == ("aNbN", "greedy"))
-    assert [(table.score.name, table.sampler) for table in ranking_section(panel)["tables"]] == [("accuracy", "greedy")]
+    assert [(table.score.name, table.sampler, table.cost) for table in ranking_section(panel)["tables"]] == [
+        ("accuracy", "greedy", cost) for cost in ("canvases (nfe) = rounds", "steps T")
+    ]
 
 
 def test_marginals_are_not_drawn_from_a_file_that_has_changed(tmp_path):

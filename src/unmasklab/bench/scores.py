@@ -54,9 +54,15 @@ def _log_prob(row: Row) -> Estimate | None:
 
 ACCURACY = Score("accuracy", "accuracy", 1, lambda row: (row["accuracy"], row["accuracy_low"], row["accuracy_high"]))
 NATS = Score("nats", "error, nats", -1, _nats)
+SAMPLING = Score(
+    "sampling_error", "sampling error, nats", -1, lambda row: _around(row["sampling_error"], row["sampling_error_se"])
+)
+LEARNING = Score(
+    "learning_error", "learning error, nats", -1, lambda row: _around(row["learning_error"], row["learning_error_se"])
+)
 LOG_PROB = Score("log_prob", "mean ln p(output | prompt)", 1, _log_prob)
 PROB = Score("prob", "mean p(output | prompt)", 1, lambda row: _around(row["prob"], row["prob_se"]))
-BY_NAME = {score.name: score for score in (ACCURACY, NATS, LOG_PROB, PROB)}
+BY_NAME = {score.name: score for score in (ACCURACY, NATS, SAMPLING, LEARNING, LOG_PROB, PROB)}
 
 
 def _named(name: str) -> Score:

@@ -29,11 +29,16 @@ class Swept:
 
 
 def sweep(
-    cells: Sequence[Cell], folder: Path | None, workers: int | None = None, scheduler: str | None = None
+    cells: Sequence[Cell],
+    folder: Path | None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    kept: Sequence[Cell] = (),
 ) -> Swept:
     """Run those of the checked `cells` that `folder` lacks, on this machine's cores or on a Dask cluster.
 
-    With a folder, a cell that is refused while it runs does not stop the others.
+    With a folder, a cell that is refused while it runs does not stop the others. The folder may also hold the `kept`
+    cells, whose rows stay as they are.
     """
     run = partial(_run, workers=worker_count(workers), scheduler=scheduler, total=len(cells))
     if folder is None:
@@ -42,13 +47,16 @@ def sweep(
         return Swept([done[cell] for cell in cells], len(cells))
     # The stored rows give cells without their objects.
     asked, refusals = {cell: cell for cell in cells}, list[str]()
-    with open_table(
-        folder / RESULTS_FILE, FORMAT, cells, parse_row, lambda cell, row: has_changed(asked[cell], row)
-    ) as store:
-        if doubted := [cell for cell, row in store.done.items() if must_run_again(asked[cell], row)]:
+    order = list(dict.fromkeys([*cells, *kept]))
+
+    def changed(cell: Cell, row: Row) -> bool:
+        return cell in asked and has_changed(asked[cell], row)
+
+    with open_table(folder / RESULTS_FILE, FORMAT, order, parse_row, changed) as store:
+        if doubted := [cell for cell, row in store.done.items() if cell in asked and must_run_again(asked[cell], row)]:
             set_aside([store.done[cell] for cell in doubted], folder / ASIDE_FILE)
             store.done = {cell: store.done[cell] for cell in store.done.keys() - doubted}
-            store.fold(cells)
+            store.fold(order)
         pending = [cell for cell in cells if cell not in store.done]
         run(pending, keep=lambda row: store.add([row]), refuse=refusals.append)
     if refusals:

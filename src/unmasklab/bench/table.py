@@ -49,6 +49,7 @@ COLUMNS: dict[str, type] = {
     **{name + kind: int if name == "distinct" else float for name in MEASURES for kind in ("", "_exact")},
     "collapsed": bool,
     **dict.fromkeys(("marginal_tv", "marginal_tv_floor", *ERRORS, *_BY_SIDE, *SCORES, *_TIES), float),
+    "masking_profile": str,
     "all_valid": bool,
     "outdated": str,
     "inputs": str,
@@ -63,7 +64,7 @@ FORMAT = CsvFormat(
     - {"steps", "prompts"}
     | {"format_version"},
     since=dict.fromkeys(("prompts", "rounds", "nfe_all", "rounds_all", *SCORES, *_TIES, "all_valid", "outdated"), 2)
-    | dict.fromkeys(_BY_SIDE, 3),
+    | dict.fromkeys((*_BY_SIDE, "masking_profile"), 3),
 )
 _BUILT_IN_NAMES = {key.lower(): grammar.name for key, grammar in (BY_NAME | BY_LABEL).items()}
 #: The least and the most that a number can be, where that is not from 0 to any finite size.

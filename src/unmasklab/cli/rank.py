@@ -1,5 +1,6 @@
 """The decoders, ranked on a user's own text."""
 
+from collections import Counter
 from collections.abc import Sequence
 from math import inf
 from pathlib import Path
@@ -32,6 +33,7 @@ def rank(
     length: int = 20,
     prompts: str = "span:8-16",
     steps: int = 4,
+    cost: Literal["passes", "steps", "rounds"] = "passes",
     decoder: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     denoiser: str = "oracle",
     samples: int = 128,
@@ -57,7 +59,9 @@ def rank(
     prompts
         What is given of each draw: span:8-16 hides that many neighbours, and "canvas:" gives nothing.
     steps
-        The budget: a decoder is ranked if it needs no more canvases than this, on average.
+        The budget: a decoder is ranked if it costs no more than this, on average.
+    cost
+        What the budget counts. A schedule such as gaussian may take one pass more than its steps.
     decoder
         Decoders to add to the built-in ones, such as mine.py:Mine.
     denoiser
@@ -65,7 +69,7 @@ def rank(
     samples
         How many spans each decoder refills.
     seed
-        The seed of the spans and of every draw.
+        The seed of the spans and of every draw. The next seed chooses among a decoder's settings.
     out_dir
         Keep results.csv here, for `report`.
     """
@@ -73,6 +77,7 @@ def rank(
     from unmasklab.bench.sweep import sweep
     from unmasklab.core.specs import spell_spec
     from unmasklab.figures.panels import SAMPLERS, arrange
+    from unmasklab.figures.series import series_columns
 
     if out_dir:
         check_writable(out_dir, folder=True)
@@ -90,32 +95,46 @@ def rank(
         samples=samples,
         seeds=[seed],
     )
-    (panel,) = arrange(sweep(cells_of([grid]), out_dir, workers).rows)
-    _show(panel, steps, json)
+    cells = cells_of([grid])
+    series = {spec: columns["series"] for spec, columns in series_columns(cell.decoder for cell in cells).items()}
+    settings = Counter(series.values())
+    choosing = [cell.changed(seed=seed + 1).checked() for cell in cells if settings[series[cell.decoder]] > 1]
+    (panel,) = arrange(sweep(choosing + cells, out_dir, workers).rows)
+    _show(panel, steps, "nfe" if cost == "passes" else cost, json)
 
 
-def _show(panel: "Panel", budget: int, json: bool) -> None:
+def _show(panel: "Panel", budget: int, cost: str, json: bool) -> None:
     from unmasklab.bench.scores import LOG_PROB, NATS
-    from unmasklab.figures.rankings import standings, warnings_of
+    from unmasklab.figures.rankings import UNITS, left_out, left_out_notice, standings, warnings_of
 
-    by_nats, by_greedy = standings(panel, NATS, budget), standings(panel, LOG_PROB, budget, sampler="greedy")
-    lines = [_line(panel, series, by_nats, by_greedy) for series in panel.series()]
+    by_nats, by_greedy = standings(panel, NATS, budget, cost), standings(panel, LOG_PROB, budget, cost, "greedy")
+    reasons = left_out(panel, NATS, budget, cost)
+    lines = [
+        _line(panel, series, by_nats, by_greedy) | {"not_ranked": reasons.get(series)} for series in panel.series()
+    ]
     lines.sort(key=lambda line: (line["nats_rank"] or inf, line["greedy_rank"] or inf, line["nfe"] or inf))
     drawn, greedy = (panel.select(sampler=sampler)[0] for sampler in ("categorical", "greedy"))
     references = {"log_prob_exact": drawn["log_prob_exact"], "log_prob_best": greedy["log_prob_best"]}
     for warning in warnings_of([by_nats]):
         notice(warning)
     if json:
-        print_json({"target": panel.name, "budget": budget, **references, "ranking": lines})
+        print_json({"target": panel.name, "budget": budget, "cost": cost, **references, "ranking": lines})
         return
     print_line(f"{panel.name}, {drawn['samples']} samples")
-    print_table(("decoder", "nats", "rank", "ln p", "greedy", "rank", "nfe", "rounds"), map(_in_words, lines))
+    errors = {"nats": "nats"}
+    if len(panel.errors) > 1:
+        errors |= {"sampling_error": "sampling", "learning_error": "learning"}
+    heads = "decoder", *errors.values(), "rank", "ln p", "greedy", "rank", "nfe", "rounds"
+    print_table(heads, (_in_words(line, list(errors)) for line in lines))
     print_line(
         "nats: the error of categorical sampling, which is 0 for an exact decoder.\n"
         f"ln p: the samples' mean log probability; an exact sampler gives {number(references['log_prob_exact'])}.\n"
         f"greedy: the same for the greedy output; the best possible is {number(references['log_prob_best'])}.\n"
-        f"rank: among those within {budget} canvases (nfe); a range has the ranks within the noise."
+        f"rank: among those within {budget} {UNITS[cost]}; a range has the ranks within the noise."
     )
+    if reasons:
+        would_fit = reasons.keys() - left_out(panel, NATS, budget, "steps").keys()
+        print_line(left_out_notice(reasons) + (" To compare at equal steps, give --cost steps." if would_fit else ""))
 
 
 def _line(
@@ -123,7 +142,8 @@ def _line(
 ) -> dict[str, Any]:
     """A series' ranked cell, or its cheapest where none is ranked."""
     from unmasklab.bench.scores import NATS
-    from unmasklab.figures.panels import passes
+    from unmasklab.figures.panels import cost_of
+    from unmasklab.figures.series import display_name, is_users
 
     line: dict[str, Any] = {}
     specs = []
@@ -132,26 +152,27 @@ def _line(
         level = [other.rank for other in ranked if own and other.series in (series, *own.level_with)]
         line |= {f"{name}_rank": own and own.rank, f"{name}_ranks_within_noise": own and [min(level), max(level)]}
         specs.append(own and own.row["decoder"])
-    cheapest = min(panel.select(series=series), key=passes)["decoder"]
+    cheapest = min(panel.select(series=series), key=cost_of)["decoder"]
     (drawn,) = panel.select(decoder=specs[0] or cheapest, sampler="categorical")
     (greedy,) = panel.select(decoder=specs[1] or cheapest, sampler="greedy")
     return {
-        **{name: drawn[name] for name in ("decoder", "nfe", "rounds", "log_prob")},
+        **{name: drawn[name] for name in ("decoder", "nfe", "rounds", "log_prob", "sampling_error", "learning_error")},
+        "name": display_name(drawn) if is_users(drawn) else drawn["decoder"],
         "nats": NATS.value(drawn),
         **{f"greedy_{name}": greedy[name] for name in ("decoder", "log_prob", "prob")},
         **line,
     }
 
 
-def _in_words(line: dict[str, Any]) -> list[object]:
+def _in_words(line: dict[str, Any], errors: Sequence[str]) -> list[object]:
     def place(name: str) -> str | None:
         if line[f"{name}_rank"] is None:
             return None
         first, last = line[f"{name}_ranks_within_noise"]
         return f"{first}–{last}" if first < last else str(first)
 
-    nats, log_prob, greedy = (
-        None if line[name] is None else f"{line[name]:.2f}" for name in ("nats", "log_prob", "greedy_log_prob")
+    *nats, log_prob, greedy = (
+        None if line[name] is None else f"{line[name]:.2f}" for name in (*errors, "log_prob", "greedy_log_prob")
     )
     costs = [None if line[name] is None else f"{line[name]:.1f}" for name in ("nfe", "rounds")]
-    return [line["decoder"], nats, place("nats"), log_prob, greedy, place("greedy"), *costs]
+    return [line["name"], *nats, place("nats"), log_prob, greedy, place("greedy"), *costs]

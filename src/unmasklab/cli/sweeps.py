@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from unmasklab.cli import flags
 from unmasklab.cli.networks import OUTPUTS, read_config
@@ -15,23 +17,33 @@ if TYPE_CHECKING:
 
 
 def reproduce(
-    *, out_dir: Path | None = None, quick: bool = False, workers: flags.Workers = None, json: flags.Json = False
+    *,
+    decoder: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    out_dir: Path | None = None,
+    quick: bool = False,
+    workers: flags.Workers = None,
+    json: flags.Json = False,
 ) -> None:
     """Reproduce "The Sampler's Fault": its grid, its figures, and a report on its claims.
 
     Parameters
     ----------
+    decoder
+        Decoders to add to the grid and the figures, such as ramp.py:Ramp:width=4. Those added earlier stay.
     out_dir
         Where results go: results/study by default, or results/quick with --quick.
     quick
         A coarse part of the grid, with 100 samples a cell.
     """
-    from unmasklab.bench.grid import cells_of
-    from unmasklab.study.grid import caveat_grids, study_grids
+    from unmasklab.bench.table import RESULTS_FILE, cell_of, read_results
+    from unmasklab.runtime.table_store import journal_of
+    from unmasklab.study.grid import added_earlier, study_cells
 
     folder = out_dir or Path("results", "quick" if quick else "study")
     _check_report_folder(folder)
-    summary = _sweep(cells_of(study_grids(quick) + caveat_grids(quick)), folder, workers, json)
+    cells, table = study_cells(quick, decoder or ()), folder / RESULTS_FILE
+    stored = read_results(table) if table.exists() or journal_of(table).exists() else []
+    summary = _sweep(cells, folder, workers, json, kept=added_earlier(list(map(cell_of, stored)), cells))
     summary |= _report([folder], folder, workers, json)
     if json:
         print_json(summary)
@@ -99,14 +111,19 @@ def _check_report_folder(folder: Path) -> None:
 
 
 def _sweep(
-    cells: Sequence["Cell"], folder: Path, workers: int | None, quiet: bool, scheduler: str | None = None
+    cells: Sequence["Cell"],
+    folder: Path,
+    workers: int | None,
+    quiet: bool,
+    scheduler: str | None = None,
+    kept: Sequence["Cell"] = (),
 ) -> dict[str, object]:
     from unmasklab.bench.corrections import ASIDE_FILE, outdated_notices
     from unmasklab.bench.sweep import sweep
     from unmasklab.bench.table import RESULTS_FILE
 
     start = perf_counter()
-    swept = sweep(cells, folder, workers, scheduler)
+    swept = sweep(cells, folder, workers, scheduler, kept)
     if swept.set_aside:
         notice(f"{swept.set_aside:,} outdated rows were measured again; the old ones are in {folder / ASIDE_FILE}")
     for message in outdated_notices(swept.rows):

@@ -1,46 +1,106 @@
-"""Figures of accuracy against cost."""
+"""Figures of a score against cost."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from math import isfinite
 from operator import itemgetter
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unmasklab.bench.scores import PROB, Score
+from unmasklab.bench.scores import LEARNING, LOG_PROB, NATS, PROB, SAMPLING, Score, leading_score
 from unmasklab.bench.table import Row
-from unmasklab.figures.panels import Panel, cost_to_reach, costs_of, passes, step_cost
+from unmasklab.figures.frontier import frontier, worth_naming
+from unmasklab.figures.labels import LineLabels
+from unmasklab.figures.panels import STEPS, Panel, cost_of, cost_to_reach, costs_of
 from unmasklab.figures.style import (
     COLUMNS,
-    LINE_STYLES,
-    SHARE_LIMITS,
+    GREY,
     add_legend,
-    cost_figure,
+    grid_figure,
     key,
+    listed,
     log_cost_axis,
     look,
     panel_figure,
+    panel_height,
+    score_axis,
     series_keys,
 )
 
 COLLAPSED_KEY: dict[str, Any] = {"label": "collapsed", "marker": "o", "markerfacecolor": "white"}
-STEPS = {"steps": "steps T"}
+_FRONTIER: dict[str, Any] = {"label": "frontier", "color": "#fbe7a8", "linestyle": "-", "linewidth": 5}
 _REFERENCES: dict[str, dict[str, Any]] = {
-    "exact": {"label": "exact sampler", "color": "#bbbbbb", "linestyle": "-", "linewidth": 3},
+    "exact": {"label": "exact sampler", "color": "#fbe7a8", "linestyle": "-", "linewidth": 4},
     "best": {"label": "likeliest completion", "color": "#555555", "linestyle": ":", "linewidth": 1},
 }
 
 
-def draw_curve(ax: Axes, rows: Sequence[Row], cost: Callable[[Row], float | None], rate: str = "accuracy") -> None:
-    """A line with its 95% band. Collapsed cells are hollow."""
-    rows = [row for row in rows if cost(row) is not None]
-    if not rows:
-        return
-    x, style = [cost(row) or 0.0 for row in rows], look(rows[0]["series"])
-    ax.plot(x, [row[rate] for row in rows], LINE_STYLES[rows[0]["sampler"]], color=style["color"])
-    low, high = ([row[f"{rate}_{end}"] for row in rows] for end in ("low", "high"))
-    ax.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
-    draw_points(ax, rows, x, [row[rate] for row in rows])
+def against_cost(
+    panels: Sequence[Panel],
+    sampler: str = "categorical",
+    score: Score | None = None,
+    costs: Mapping[str, str] | None = None,
+    with_frontier: bool = False,
+) -> Figure:
+    """By default each panel's leading score, against canvases and rounds. The two errors in nats get axes each."""
+    plots = []
+    for panel in panels:
+        chooser = score or leading_score(panel.select(sampler=sampler)[0])
+        parts = panel.errors if chooser is NATS else [chooser]
+        plots += [(panel, chooser, part, *cost) for part in parts for cost in (costs or costs_of(panels)).items()]
+    figure, axes = grid_figure(len(plots), panel_height(panels))
+    grey, absent, keys = list[str](), list[str](), dict[str, dict[str, Any]]()
+    for ax, (panel, chooser, shown, cost, label) in zip(axes, plots, strict=True):
+        curves = _curves(panel, sampler, chooser, shown, cost)
+        named = worth_naming(curves, chooser, cost)
+        _draw_curves(ax, curves, named, shown, cost)
+        grey += [series for series in curves if series not in named]
+        absent += [series for series in panel.series(sampler) if series not in curves]
+        if any(row["collapsed"] for series in named for row in curves[series]):
+            keys["collapsed"] = COLLAPSED_KEY
+        if with_frontier and shown is not LEARNING and (best := frontier(curves, shown, cost)):
+            last = max(cost_of(curve[-1], cost) for curve in curves.values())
+            x, y = [cost_of(row, cost) for row in best], [shown.value(row) or 0 for row in best]
+            ax.step([*x, last], [*y, y[-1]], where="post", zorder=1, **_FRONTIER)
+            keys["frontier"] = _FRONTIER
+        if shown in (PROB, LOG_PROB) and curves:
+            fullest = max((row for curve in curves.values() for row in curve), key=itemgetter("valid"))
+            for kind, style in _REFERENCES.items():
+                ax.axhline(fullest[f"{shown.name}_{kind}"], zorder=1, **style)
+            keys |= _REFERENCES
+        name = shown.label if shown in (SAMPLING, LEARNING) else f"{shown.label}, {sampler}"
+        ax.set(title=panel.title, xlabel=label, ylabel=name if len(name) < 28 else name.replace(", ", ",\n"))
+        log_cost_axis(ax)
+        score_axis(ax, shown)
+    notes = listed("In grey, where not named", grey), listed("Without a finite score in some panel", absent)
+    add_legend(figure, [key(**style) for style in keys.values()], *notes)
+    return figure
+
+
+def _curves(panel: Panel, sampler: str, chooser: Score, shown: Score, cost: str) -> dict[str, list[Row]]:
+    """The series that have something to draw."""
+    curves = {}
+    for series in panel.series(sampler):
+        rows = panel.curve(series, sampler, chooser)
+        if rows := [row for row in rows if (value := shown.value(row)) is not None and isfinite(value)]:
+            curves[series] = sorted(rows, key=lambda row: cost_of(row, cost))
+    return curves
+
+
+def _draw_curves(ax: Axes, curves: Mapping[str, Sequence[Row]], named: set[str], score: Score, cost: str) -> None:
+    """The named ones have their 95% bands."""
+    labels = LineLabels(ax)
+    for series, rows in curves.items():
+        x, colour = [cost_of(row, cost) for row in rows], look(series)["color"]
+        y, low, high = zip(*filter(None, map(score.estimate, rows)), strict=True)
+        if series not in named:
+            ax.plot(x, y, color=GREY, linewidth=0.6, marker=".", markersize=2.5, zorder=1.5, label=series)
+            continue
+        labels.add(ax.plot(x, y, color=colour, label=series)[0], series)
+        shade, width = (ax.fill_between, 0) if len(rows) > 1 else (ax.vlines, 3)
+        shade(x, low, high, color=colour, alpha=0.15, linewidth=width)
+        draw_points(ax, rows, x, y)
 
 
 def draw_points(ax: Axes, rows: Sequence[Row], x: Sequence[float], y: Sequence[float], alpha: float = 1) -> None:
@@ -52,49 +112,12 @@ def draw_points(ax: Axes, rows: Sequence[Row], x: Sequence[float], y: Sequence[f
             ax.plot(*points, linestyle="", alpha=alpha, markeredgewidth=0.8, **style)
 
 
-def accuracy_against(panels: Sequence[Panel], sampler: str, costs: Mapping[str, str] | None = None) -> Figure:
-    """`costs` may also be STEPS. By default it is canvases and rounds."""
-    figure, axes = cost_figure(panels, costs or costs_of(panels), f"accuracy, {sampler}")
-    for ax, panel, cost in axes:
-        for series in panel.series():
-            draw_curve(ax, panel.curve(series, sampler), step_cost if cost == "steps" else itemgetter(cost))
-        log_cost_axis(ax)
-        ax.set_ylim(SHARE_LIMITS)
-    add_legend(figure, [*series_keys(panels, sampler), key(**COLLAPSED_KEY)])
-    return figure
-
-
-def likelihood_against(
-    panels: Sequence[Panel], sampler: str, score: Score, costs: Mapping[str, str] | None = None
-) -> Figure:
-    """A score with its 95% band, between an exact sampler's and the likeliest completion's."""
-    figure, axes = cost_figure(panels, costs or costs_of(panels), f"{score.label}, {sampler}")
-    for ax, panel, cost in axes:
-        for series in panel.series():
-            curve = panel.curve(series, sampler)
-            if points := [(passes(row, cost), *found) for row in curve if (found := score.estimate(row))]:
-                x, y, low, high = zip(*points, strict=True)
-                ax.plot(x, y, linewidth=1, **look(series))
-                shade, width = (ax.fill_between, 0) if len(points) > 1 else (ax.vlines, 3)
-                shade(x, low, high, color=look(series)["color"], alpha=0.15, linewidth=width)
-        for kind, style in _REFERENCES.items():
-            rows = [row for row in panel.select(sampler=sampler) if score.estimate(row)]
-            if rows:
-                ax.axhline(max(rows, key=itemgetter("valid"))[f"{score.name}_{kind}"], zorder=1, **style)
-        log_cost_axis(ax)
-    if score is PROB:
-        for ax in figure.axes:
-            ax.set_ylim(bottom=max(0, ax.get_ylim()[0]))
-    add_legend(figure, [*series_keys(panels, sampler, score), *(key(**style) for style in _REFERENCES.values())])
-    return figure
-
-
 def steps_to_90(panels: Sequence[Panel]) -> Figure:
     figure, axes = panel_figure(panels, "cost of 90% accuracy", "")
     names = [str(entry.get_label()) for entry in series_keys(panels, "categorical")]
     bars = STEPS | costs_of(panels)
     height, alphas = 0.8 / len(bars), dict(zip(bars, (0.35, 1.0, 0.65), strict=False))
-    figure.set_figheight(figure.get_figheight() * max(1, len(names) * len(bars) / 26))
+    figure.set_figheight(figure.get_figheight() * max(1, len(names) * len(bars) / 11))
     for number, (ax, panel) in enumerate(axes):
         for place, series in enumerate(names):
             curve = panel.curve(series)
@@ -103,11 +126,11 @@ def steps_to_90(panels: Sequence[Panel]) -> Figure:
                 if (cost := cost_to_reach(sound, 0.9, column)) is not None:
                     y = place - 0.4 + (index + 0.5) * height
                     bar = ax.barh(y, cost, height, color=look(series)["color"], alpha=alphas[column])
-                    ax.bar_label(bar, [f"{cost:.0f}"], padding=2, fontsize=7 if len(names) < 9 else 5)
+                    ax.bar_label(bar, [f"{cost:.0f}"], padding=2, fontsize=7.5)
                 elif curve and column == "nfe":
-                    ax.annotate(" not reached", (0, place), xycoords=ax.get_yaxis_transform(), va="center", size=7)
+                    ax.annotate(" not reached", (0, place), xycoords=ax.get_yaxis_transform(), va="center", size=8)
         ax.set_yticks(range(len(names)), names if number % COLUMNS == 0 else [""] * len(names))
-        ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0.85, 2 * max(2, ax.get_xlim()[1])))
+        ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0.85, 3 * max(2, ax.get_xlim()[1])))
         ax.tick_params(axis="y", length=0)
         ax.grid(axis="y", visible=False)
         log_cost_axis(ax)

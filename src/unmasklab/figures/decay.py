@@ -1,17 +1,19 @@
 """How each decoder's score and costs change as the oracle is made worse."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unmasklab.bench.scores import ACCURACY, NATS, Score, differ
+from unmasklab.bench.scores import ACCURACY, LEARNING, NATS, SAMPLING, Score, differ
 from unmasklab.bench.table import Row
-from unmasklab.figures.panels import COSTS, Panel, Setting, passes
-from unmasklab.figures.style import add_legend, blank_figure, key, log_cost_axis, look, score_axis
+from unmasklab.figures.frontier import worth_naming
+from unmasklab.figures.labels import LineLabels
+from unmasklab.figures.panels import Panel, Setting, cost_of, costs_of
+from unmasklab.figures.style import GREY, add_legend, grid_figure, listed, log_cost_axis, look, panel_height, score_axis
 from unmasklab.oracle.imperfect import Flaws
 
 
@@ -39,25 +41,42 @@ def ladders(panels: Sequence[Panel]) -> list[Ladder]:
 
 
 def decay(ladders: Sequence[Ladder]) -> Figure:
-    figure, keys = blank_figure(len(ladders), 2.6), {}
-    for axes, ladder in zip(figure.subplots(len(ladders), 3, squeeze=False), ladders, strict=True):
-        score = NATS if ladder.base.all_valid else ACCURACY
-        values = {score.label: score.value} | {label: itemgetter(cost) for cost, label in COSTS.items()}
-        for series in ladder.base.series():
-            if rows := _followed(ladder, series, score):
-                keys[series] = key(series, **look(series))
-                for ax, value in zip(axes, values.values(), strict=True):
-                    ax.plot(np.array([row and value(row) for row in rows], float), linewidth=1, **look(series))
-        for ax, label in zip(axes, values, strict=True):
-            ax.set(xlabel=ladder.flaw, ylabel=label)
-            ax.set_xticks(range(len(ladder.rungs)), [f"{level:g}" for level in ladder.rungs])
-        axes[1].set_title(ladder.base.title)
-        score_axis(axes[0], score)
-        for ax in axes[1:]:
+    scores = [[SAMPLING, LEARNING] if ladder.base.all_valid else [ACCURACY] for ladder in ladders]
+    costs = costs_of([panel for ladder in ladders for panel in ladder.rungs.values()])
+    count = sum(len(shown) + len(costs) for shown in scores)
+    figure, axes = grid_figure(count, panel_height([ladder.base for ladder in ladders]))
+    grey, absent = list[str](), list[str]()
+    for ladder, shown in zip(ladders, scores, strict=True):
+        leading = NATS if ladder.base.all_valid else ACCURACY
+        followed = {series: _followed(ladder, series, leading) for series in ladder.base.series("categorical")}
+        absent += [series for series, rows in followed.items() if not rows]
+        followed = {series: rows for series, rows in followed.items() if rows}
+        # Those that matter are those that hold up on the worst oracle.
+        worst = {series: [row for row in rows if row][-1:] for series, rows in followed.items()}
+        named = worth_naming(worst, leading, "rounds")
+        grey += [series for series in followed if series not in named]
+        for score in shown:
+            values = {series: [row and score.value(row) for row in rows] for series, rows in followed.items()}
+            _draw_lines(ax := axes.pop(0), ladder, values, named, score.label)
+            score_axis(ax, score)
+        for cost, label in costs.items():
+            values = {series: [row and cost_of(row, cost) for row in rows] for series, rows in followed.items()}
+            _draw_lines(ax := axes.pop(0), ladder, values, named, label)
             log_cost_axis(ax, "y")
-    if keys:
-        add_legend(figure, list(keys.values()))
+    add_legend(figure, [], listed("In grey, where not named", grey), listed("Without a score on two oracles", absent))
     return figure
+
+
+def _draw_lines(ax: Axes, ladder: Ladder, values: Mapping[str, Sequence[object]], named: set[str], label: str) -> None:
+    labels = LineLabels(ax)
+    for series, found in values.items():
+        y = np.array(found, float)
+        style = look(series) if series in named else {"color": GREY, "linewidth": 0.6, "zorder": 1.5}
+        (line,) = ax.plot(y, label=series, **style)
+        if series in named and np.isfinite(y).any():
+            labels.add(line, series)
+    ax.set(title=ladder.base.title, xlabel=ladder.flaw, ylabel=label)
+    ax.set_xticks(range(len(ladder.rungs)), [f"{level:g}" for level in ladder.rungs])
 
 
 def _followed(ladder: Ladder, series: str, score: Score) -> list[Row | None]:
@@ -67,13 +86,12 @@ def _followed(ladder: Ladder, series: str, score: Score) -> list[Row | None]:
         same = {"decoder": row["decoder"], "steps": row["steps"], "sampler": "categorical"}
         return [next(iter(panel.select(**same)), None) for panel in ladder.rungs.values()]
 
-    scored = [
-        (row, found)
-        for row in ladder.base.select(series=series, sampler="categorical")
-        if (found := score.estimate(row)) and any(on_each_rung(row)[1:])
-    ]
+    rows = ladder.base.select(series=series, sampler="categorical")
+    rows = [row for row in rows if score.estimate(row) and any(on_each_rung(row)[1:])]
+    judged = zip(rows, map(score.estimate, ladder.base.judges(rows)), strict=True)
+    scored = [(row, found) for row, found in judged if found]
     if not scored:
         return []
     best = max((found for _, found in scored), key=lambda found: score.sign * found[0])
     level = [row for row, found in scored if not differ(found, best)]
-    return on_each_rung(min(level, key=lambda row: (row["collapsed"], passes(row, "rounds"))))
+    return on_each_rung(min(level, key=lambda row: (row["collapsed"], cost_of(row, "rounds"))))

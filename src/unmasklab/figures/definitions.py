@@ -41,7 +41,7 @@ def oracle_marginals(panels: Sequence[Panel]) -> Figure:
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         labels = list(map(_legible, names))
         ax.legend(
-            stacks[::-1], labels[::-1], loc="center left", bbox_to_anchor=(0.99, 0.5), handlelength=0.8, fontsize=7
+            stacks[::-1], labels[::-1], loc="center left", bbox_to_anchor=(0.99, 0.5), handlelength=0.8, fontsize=8
         )
     return figure
 

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from unmasklab.figures.style import blank_figure
+from unmasklab.figures.style import TEXT_WIDTH, blank_figure
 from unmasklab.metrics.error_split import ErrorSplit
 
 
 def error_map(split: ErrorSplit, title: str) -> Figure:
-    table, figure = split.sampling_error_map(), blank_figure(height=3.6)
+    table, figure = split.sampling_error_map(), blank_figure(height=2.8, width=TEXT_WIDTH)
     axes = figure.subplot_mosaic([["slots", "."], ["map", "steps"]], width_ratios=[6, 1], height_ratios=[1, 4])
     per_row = -(-split.last_step // len(table))
     step_edges, slot_edges = 0.5 + per_row * np.arange(len(table) + 1), np.arange(table.shape[1] + 1) - 0.5

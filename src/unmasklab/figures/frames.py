@@ -14,9 +14,19 @@ from unmasklab.bench import api, scores
 from unmasklab.bench.corrections import outdated_notices
 from unmasklab.bench.table import FORMAT, Row, merged, parse_row
 from unmasklab.core.errors import InputError, match_name
-from unmasklab.figures import curves, decay, frontier
-from unmasklab.figures.panels import COSTS, SAMPLERS, Panel, arrange, pass_budgets, passes
-from unmasklab.figures.rankings import standings, warnings_of
+from unmasklab.figures import curves, decay
+from unmasklab.figures.panels import (
+    COSTS,
+    SAMPLERS,
+    STEPS,
+    Panel,
+    arrange,
+    cost_of,
+    flattery_notice,
+    pass_budgets,
+    step_budgets,
+)
+from unmasklab.figures.rankings import UNITS, left_out, left_out_notice, standings, warnings_of
 from unmasklab.figures.style import styled
 from unmasklab.figures.tables import LATEX, Ranked, latex_table
 
@@ -32,6 +42,8 @@ _COLUMNS = 4
 def accuracy(results: Results, cost: str | None = None, *, sampler: str | None = None) -> Figure:
     """Draw accuracy against cost, with 95% bands: a panel for each target, and a line for each decoder.
 
+    Where every string is valid, a panel has the error in nats instead, or for greedy cells the output's probability.
+
     Parameters
     ----------
     results
@@ -46,28 +58,22 @@ def accuracy(results: Results, cost: str | None = None, *, sampler: str | None =
     matplotlib.figure.Figure
         Save it with `savefig`.
     """
-    panels, sampler = _panels(results, sampler)
-    with styled():
-        return curves.accuracy_against(panels, sampler, _costs(cost, curves.STEPS))
+    return _against_cost(*_panels(results, sampler), None, cost)
 
 
 def nats(results: Results, cost: str | None = None) -> Figure:
-    """Draw the sampling error plus the learning error against cost, with the frontier of the least error.
+    """Draw the sampling error against cost, with its frontier, and beside it any learning error.
 
     Parameters
     ----------
-    results
+    results, cost
         As for `accuracy`.
-    cost
-        "nfe" or "rounds". By default both.
 
     Returns
     -------
     matplotlib.figure.Figure
     """
-    panels, _ = _panels(results, "categorical", scores.NATS)
-    with styled():
-        return frontier.frontier(panels, scores.NATS, _costs(cost))
+    return _against_cost(*_panels(results, "categorical", scores.NATS), scores.NATS, cost)
 
 
 def likelihood(results: Results, cost: str | None = None, *, sampler: str | None = None) -> Figure:
@@ -76,7 +82,7 @@ def likelihood(results: Results, cost: str | None = None, *, sampler: str | None
     Parameters
     ----------
     results, cost
-        As for `nats`.
+        As for `accuracy`.
     sampler
         As for `accuracy`. Categorical cells show the mean of ln p(output | prompt), and greedy ones the mean of p.
 
@@ -86,8 +92,7 @@ def likelihood(results: Results, cost: str | None = None, *, sampler: str | None
     """
     panels, sampler = _panels(results, sampler, scores.PROB)
     score = scores.PROB if sampler == "greedy" else scores.LOG_PROB
-    with styled():
-        return curves.likelihood_against(panels, sampler, score, _costs(cost))
+    return _against_cost(panels, sampler, score, cost)
 
 
 def noise(results: Results) -> Figure:
@@ -112,7 +117,9 @@ def noise(results: Results) -> Figure:
 def ranking(
     results: Results, budget: float = inf, cost: str = "nfe", *, by: str | None = None, sampler: str | None = None
 ) -> "pl.DataFrame":
-    """Rank the decoders on each target, each by its best cell within a budget. Warns where the tie rule matters.
+    """Rank the decoders on each target, each by its best cell within a budget.
+
+    It warns of each decoder that it cannot rank, of a setting that no held-out seed chose, and of the tie rule.
 
     Parameters
     ----------
@@ -121,32 +128,31 @@ def ranking(
     budget
         The most that a sample may cost on average. By default there is no limit.
     cost
-        What the budget counts: "nfe" or "rounds".
+        What the budget counts: "nfe" (the canvases, or passes), "rounds" or "steps".
     by
-        "accuracy", "nats", "prob" or "log_prob". By default accuracy, but where every string is valid, nats, or
-        "prob" for greedy cells. A decoder that lacks the score is left out.
+        "accuracy", "sampling_error", "learning_error", "nats" (their sum), "prob" or "log_prob". By default accuracy,
+        but where every string is valid, nats, or "prob" for greedy cells.
 
     Returns
     -------
     polars.DataFrame
         A row for each target and decoder, with `rank`, the `score`, its `value` and 95% interval (`low`, `high`),
-        `nfe`, `rounds`, and the `samples` and `seeds` that the value pools.
+        `nfe`, `rounds`, the two errors, and the `samples` and `seeds` that the value pools. `name` is the decoder's
+        name in figures, and `flattered` says that the reported samples chose its setting.
         `within_noise_of` lists the decoders that the samples cannot tell from this one.
     """
     import polars as pl
 
+    score = _score(by)
+    copied = "nfe", "rounds", "sampling_error", "learning_error", "collapsed", "samples", "seeds"
     rows = [
-        {
-            "target": panel.name,
-            "rank": standing.rank,
-            "decoder": standing.row["decoder"],
-            "steps": standing.row["steps"],
-        }
-        | {"score": score.name, **dict(zip(("value", "low", "high"), standing.estimate, strict=True))}
-        | {name: standing.row[name] for name in ("nfe", "rounds", "collapsed", "samples", "seeds")}
-        | {"within_noise_of": standing.level_with, "tie_warning": standing.warning}
-        for panel, score, by_budget in _ranked(*_panels(results, sampler), [budget], _cost(cost), by)
-        for standing in by_budget[budget]
+        {"target": each.panel.name, "rank": standing.rank, "name": standing.series}
+        | {"decoder": standing.row["decoder"], "steps": standing.row["steps"], "score": each.score.name}
+        | dict(zip(("value", "low", "high"), standing.estimate, strict=True))
+        | {name: standing.row[name] for name in copied}
+        | {"within_noise_of": standing.level_with, "tie_warning": standing.warning, "flattered": standing.is_flattered}
+        for each in _ranked(*_panels(results, sampler, score), [budget], _cost(cost), score)
+        for standing in each.by_budget[budget]
     ]
     return pl.DataFrame(rows, infer_schema_length=None)
 
@@ -156,61 +162,83 @@ def latex(
     path: str | os.PathLike[str] | None = None,
     *,
     budgets: Sequence[float] | None = None,
-    cost: str = "nfe",
+    cost: str | None = None,
     by: str | None = None,
     sampler: str | None = None,
 ) -> str:
     """Write the rankings as a LaTeX `tabular`, with a row for each decoder and a column for each budget.
 
-    Each entry has the score, its noise, and its canvases and rounds. Bold marks the best and all within the noise of
-    it, and a dagger a score that the tie rule changes.
+    Each entry has the score, its noise, its cost and its setting. The best is bold, and those within the noise of it
+    are underlined. The table's first lines explain its other marks.
 
     Parameters
     ----------
-    results, cost, by, sampler
+    results, by, sampler
         As for `ranking`.
     path
         A file to write the table to.
     budgets
         By default the largest four of the results' step budgets, and more if a decoder keeps to none of those.
+    cost
+        As for `ranking`. By default "steps" where the budgets are the results' own, and else "nfe".
 
     Returns
     -------
     str
         The table.
     """
-    (panels, sampler), cost = _panels(results, sampler), _cost(cost)
+    panels, sampler = _panels(results, sampler, _score(by))
+    cost = _cost(cost or ("steps" if budgets is None and step_budgets(panels) else "nfe"))
     budgets = sorted(set(_usual_budgets(panels, cost) if budgets is None else np.atleast_1d(budgets).tolist()))
-    text = latex_table(_ranked(panels, sampler, budgets, cost, by), budgets, cost)
+    text = latex_table(_ranked(panels, sampler, budgets, cost, _score(by)), budgets, cost)
     if path is not None:
         LATEX.write(Path(path), text.encode())
     return text
 
 
+def _against_cost(panels: Sequence[Panel], sampler: str, score: scores.Score | None, cost: str | None) -> Figure:
+    if flattered := [series for panel in panels for series in panel.flattered_curves(sampler)]:
+        warnings.warn(flattery_notice(flattered), stacklevel=3)
+    costs = None if cost is None else {_cost(cost): (COSTS | STEPS)[_cost(cost)]}
+    with styled():
+        return curves.against_cost(panels, sampler, score, costs, with_frontier=score is scores.NATS)
+
+
 def _usual_budgets(panels: Sequence[Panel], cost: str) -> list[float]:
-    rows = [row for panel in panels for row in panel.rows]
-    step_budgets = {row["steps"] for row in rows if row["steps"]}
-    budgets: list[float] = sorted(step_budgets or pass_budgets(panels, cost))[-_COLUMNS:]
-    fitting = {row["series"] for row in rows if passes(row, cost) <= budgets[-1]}
-    return budgets if fitting == {row["series"] for row in rows} else [*budgets, inf]
+    budgets: list[float] = [*(step_budgets(panels) or pass_budgets(panels, cost))[-_COLUMNS:]]
+    all_fit = all(
+        min(cost_of(row, cost) for row in panel.select(series=series)) <= budgets[-1]
+        for panel in panels
+        for series in panel.series()
+    )
+    return budgets if all_fit else [*budgets, inf]
 
 
-def _ranked(panels: Sequence[Panel], sampler: str, budgets: Sequence[float], cost: str, by: str | None) -> list[Ranked]:
-    ranked: list[Ranked] = []
+def _ranked(
+    panels: Sequence[Panel], sampler: str, budgets: Sequence[float], cost: str, by: scores.Score | None
+) -> list[Ranked]:
+    ranked, notices = [], []
     for panel in panels:
-        leading = scores.leading_score(panel.select(sampler=sampler)[0])
-        score = leading if by is None else scores.BY_NAME[match_name("score", by, scores.BY_NAME)]
+        score = by or scores.leading_score(panel.select(sampler=sampler)[0])
         by_budget = {budget: standings(panel, score, budget, cost, sampler) for budget in budgets}
-        for warning in warnings_of(list(by_budget.values())):
-            warnings.warn(f"{panel.name}: {warning}", stacklevel=3)
-        ranked.append((panel, score, by_budget))
-    if not any(found for _, _, by_budget in ranked for found in by_budget.values()):
-        raise InputError(f"no {sampler} cell has that score within {max(budgets):g} {COSTS[cost]}")
+        reasons = left_out(panel, score, max(budgets), cost, sampler)
+        ranked.append(Ranked(panel, score, by_budget, reasons))
+        own = warnings_of(list(by_budget.values()))
+        if reasons:
+            would_fit = reasons.keys() - left_out(panel, score, max(budgets), "steps", sampler).keys()
+            own.append(left_out_notice(reasons) + (' To compare at equal steps, give cost="steps".' * bool(would_fit)))
+        if flattered := [each.series for found in by_budget.values() for each in found if each.is_flattered]:
+            own.append(flattery_notice(flattered))
+        notices += [f"{panel.name}: {notice}" for notice in own]
+    if not any(found for each in ranked for found in each.by_budget.values()):
+        raise InputError(f"no {sampler} cell has that score within {max(budgets):g} {UNITS[cost]}. {notices[0]}")
+    for notice in notices:
+        warnings.warn(notice, stacklevel=3)
     return ranked
 
 
-def _panels(results: Any, sampler: str | None, score: scores.Score = scores.ACCURACY) -> tuple[list[Panel], str]:
-    """Those that have cells of the sampler with the score, and the sampler."""
+def _panels(results: Any, sampler: str | None, score: scores.Score | None = None) -> tuple[list[Panel], str]:
+    """Those that have cells of the sampler, with the score, by default their leading one; and the sampler."""
     rows = _rows(results)
     for notice in outdated_notices(rows):
         warnings.warn(notice, stacklevel=3)
@@ -219,9 +247,17 @@ def _panels(results: Any, sampler: str | None, score: scores.Score = scores.ACCU
     panels = arrange(row for row in rows if row["steps_run"] is not None)
     usual = next((name for name in SAMPLERS if any(row["sampler"] == name for row in rows)), SAMPLERS[0])
     sampler = match_name("sampler", sampler or usual, SAMPLERS)
-    if fitting := [panel for panel in panels if any(map(score.estimate, panel.select(sampler=sampler)))]:
-        return fitting, sampler
-    raise InputError(f"these results have no {sampler} cell with a cost and the score {score.name!r}")
+    fitting = [
+        panel
+        for panel in panels
+        if any((score or scores.leading_score(row)).estimate(row) for row in panel.select(sampler=sampler))
+    ]
+    wanted = f"{sampler} cell with a cost and " + (f"the score {score.name!r}" if score else "a telling score")
+    if not fitting:
+        raise InputError(f"these results have no {wanted}")
+    if others := [panel.name for panel in panels if panel not in fitting]:
+        warnings.warn(f"Left out, with no {wanted}: {'; '.join(others)}", stacklevel=3)
+    return fitting, sampler
 
 
 def _rows(results: Any) -> list[Row]:
@@ -240,14 +276,10 @@ def _rows(results: Any) -> list[Row]:
         raise InputError(f"a {type(results).__name__} is no results table; give the frame that sweep returns") from None
 
 
-def _cost(name: str, more: Iterable[str] = ()) -> str:
-    name = match_name("cost", name, [*COSTS, *more, *_OTHER_NAMES])
+def _score(name: str | None) -> scores.Score | None:
+    return None if name is None else scores.BY_NAME[match_name("score", name, scores.BY_NAME)]
+
+
+def _cost(name: str) -> str:
+    name = match_name("cost", name, [*UNITS, *_OTHER_NAMES])
     return _OTHER_NAMES.get(name, name)
-
-
-def _costs(name: str | None, more: Mapping[str, str] = COSTS) -> dict[str, str] | None:
-    """That one cost with its label, or None for the figure's own choice."""
-    if name is None:
-        return None
-    cost = _cost(name, more)
-    return {cost: {**COSTS, **more}[cost]}

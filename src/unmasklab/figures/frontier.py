@@ -1,70 +1,43 @@
-"""Decoders side by side at equal passes, and the frontier that they make."""
+"""The frontier that the decoders make, and the few of them that a crowded figure names."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
-from math import inf
-from typing import Any
+from math import log
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from unmasklab.bench.scores import Score
+from unmasklab.bench.scores import ACCURACY, Score
 from unmasklab.bench.table import Row
-from unmasklab.figures.curves import COLLAPSED_KEY, draw_points
-from unmasklab.figures.panels import Panel, costs_of, passes
-from unmasklab.figures.style import (
-    SHARE_LIMITS,
-    add_legend,
-    cost_figure,
-    key,
-    log_cost_axis,
-    look,
-    panel_figure,
-    score_axis,
-    series_keys,
-)
+from unmasklab.figures.panels import cost_of
+from unmasklab.figures.series import is_users
 
-FRONTIER_STYLE: dict[str, Any] = {"color": "#cccccc", "linewidth": 5}
+#: So many lines can be told apart in one panel.
+MOST_NAMED = 7
+BASELINES = ("uniform", "gaussian")
+_LEADERS, _LEAST_SHARE = 3, 0.01
 
 
-def frontier(panels: Sequence[Panel], score: Score, costs: Mapping[str, str] | None = None) -> Figure:
-    """Of accuracy or of nats, under categorical sampling."""
-    figure, axes = cost_figure(panels, costs or costs_of(panels), f"{score.label}, categorical")
-    for ax, panel, cost in axes:
-        contenders = []
-        for series in panel.series():
-            rows = [row for row in panel.curve(series, score=score) if score.value(row) not in (None, inf)]
-            x, y = [passes(row, cost) for row in rows], [score.value(row) or 0.0 for row in rows]
-            ax.plot(x, y, color=look(series)["color"], linewidth=0.8)
-            draw_points(ax, rows, x, y)
-            contenders += [(x[n], y[n]) for n, row in enumerate(rows) if not row["collapsed"]]
-        _draw_staircase(ax, contenders, score.sign)
-        log_cost_axis(ax)
-    for ax in figure.axes:
-        score_axis(ax, score)
-    keys = [key("frontier", linestyle="-", **FRONTIER_STYLE), key(**COLLAPSED_KEY)]
-    add_legend(figure, [*series_keys(panels, "categorical", score), *keys])
-    return figure
+def frontier(curves: Mapping[str, Sequence[Row]], score: Score, cost: str) -> list[Row]:
+    """By rising cost, each cell that beats all cheaper ones. Collapsed cells take no part."""
+
+    def merit(row: Row) -> float:
+        return score.sign * (score.value(row) or 0)
+
+    found: list[Row] = []
+    sound = (row for curve in curves.values() for row in curve if not row["collapsed"])
+    for row in sorted(sound, key=lambda row: (cost_of(row, cost), -merit(row))):
+        if not found or merit(row) > merit(found[-1]):
+            found.append(row)
+    return found
 
 
-def _draw_staircase(ax: Axes, points: list[tuple[float, float]], sign: int) -> None:
-    """The best value, the largest times `sign`, within each cost."""
-    points.sort()
-    if points:
-        best = accumulate((sign * y for _, y in points), max)
-        ax.step([x for x, _ in points], [sign * y for y in best], where="post", zorder=1, **FRONTIER_STYLE)
-
-
-def marginal_distance(panels: Sequence[Panel]) -> Figure:
-    def ratio(row: Row) -> float | None:
-        return row["marginal_tv"] / row["marginal_tv_floor"] if row["marginal_tv_floor"] else None
-
-    figure, axes = panel_figure(panels, "accuracy, categorical", "marginal_tv over its floor")
-    for ax, panel in axes:
-        ax.axhline(1, **FRONTIER_STYLE, zorder=1)
-        for series in panel.series():
-            rows = [row for row in panel.select(series=series, sampler="categorical") if ratio(row)]
-            draw_points(ax, rows, [row["accuracy"] for row in rows], [ratio(row) or 0 for row in rows], 0.8)
-        ax.set(xlim=SHARE_LIMITS, ylim=(0, max(2, 1.05 * ax.dataLim.y1)))
-    add_legend(figure, [*series_keys(panels, "categorical"), key("exact sampler", linestyle="-", **FRONTIER_STYLE)])
-    return figure
+def worth_naming(curves: Mapping[str, Sequence[Row]], score: Score, cost: str) -> set[str]:
+    """All of a few. Of many: the user's own, the study's schedules, and those that hold the frontier longest."""
+    if len(curves) <= MOST_NAMED:
+        return set(curves)
+    best, held = frontier(curves, score, cost), Counter[str]()
+    ends = [cost_of(row, cost) for row in best[1:]] + [max(cost_of(curve[-1], cost) for curve in curves.values())]
+    for row, end in zip(best, ends, strict=False):
+        weight = row["accuracy"] if score is ACCURACY else 1
+        held[row["series"]] += round(1000 * weight * log((1 + end) / (1 + cost_of(row, cost))))
+    lasting = [series for series, span in held.most_common() if span >= _LEAST_SHARE * held.total()]
+    leaders = [series for series in lasting if series not in BASELINES][:_LEADERS]
+    return {series for series, curve in curves.items() if is_users(curve[0]) or series in (*BASELINES, *leaders)}

@@ -7,12 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from unmasklab.bench.table import Row
+from unmasklab.bench.scores import ACCURACY
 from unmasklab.core.arrays import Floats
 from unmasklab.figures.panels import Panel, costs_of, pass_budgets
-from unmasklab.figures.style import blank_figure
+from unmasklab.figures.rankings import standings
+from unmasklab.figures.series import setting_text
+from unmasklab.figures.style import TEXT_WIDTH, blank_figure
 
-SYMBOLS = {"sigma": "σ", "gamma": "γ", "theta": "θ"}
+#: Panels side by side, whose winners' names still fit.
+MOST_ACROSS = 6
 
 
 def heat_map(ax: Axes, values: Floats, colours: str, limits: tuple[float, float]) -> AxesImage:
@@ -22,41 +25,31 @@ def heat_map(ax: Axes, values: Floats, colours: str, limits: tuple[float, float]
     return ax.imshow(values, cmap=colours, vmin=limits[0], vmax=limits[1], aspect="auto", interpolation="none")
 
 
-def contenders(panel: Panel) -> list[Row]:
-    """The cells that may win a ranking: categorical, with valid samples, and not collapsed."""
-    rows = (row for series in panel.series() for row in panel.curve(series))
-    return [row for row in rows if row["valid"] and not row["collapsed"]]
-
-
 def best_decoders(panels: Sequence[Panel]) -> Figure:
     costs = costs_of(panels)
-    figure = blank_figure(len(panels) * len(costs), 0.62 if len(costs) == 1 else 0.75)
-    for ax, (cost, label) in zip(figure.subplots(len(costs), squeeze=False)[:, 0], costs.items(), strict=True):
-        image = _draw_best(ax, panels, cost)
-        ax.set_xlabel(f"at most this many {label}")
-    figure.colorbar(image, ax=figure.axes, label="accuracy, categorical", aspect=30, pad=0.015)
+    budgets = {cost: pass_budgets(panels, cost)[-10:] for cost in costs}
+    heights = [len(listed) for listed in budgets.values()]
+    figure = blank_figure(sum(heights) + len(costs), 0.48, min(TEXT_WIDTH, 2 + 1.2 * len(panels)))
+    axes = figure.subplots(len(costs), squeeze=False, height_ratios=heights)[:, 0]
+    for ax, (cost, label) in zip(axes, costs.items(), strict=True):
+        image = _draw_best(ax, panels, cost, budgets[cost])
+        ax.set_ylabel(f"at most this many {label}")
+    figure.colorbar(image, ax=figure.axes, label="accuracy, categorical", location="bottom", aspect=40, pad=0.02)
     return figure
 
 
-def _draw_best(ax: Axes, panels: Sequence[Panel], cost: str) -> AxesImage:
-    budgets = pass_budgets(panels, cost)[-10:]
-    values = np.full((len(panels), len(budgets)), np.nan)
-    for y, panel in enumerate(panels):
-        rows = contenders(panel)
-        for x, budget in enumerate(budgets):
-            if within := [row for row in rows if row[cost] <= budget]:
-                best = max(within, key=lambda row: (row["accuracy"], -row[cost]))
+def _draw_best(ax: Axes, panels: Sequence[Panel], cost: str, budgets: Sequence[int]) -> AxesImage:
+    values, letters = np.full((len(budgets), len(panels)), np.nan), max(13, 72 // max(3, len(panels)))
+    for x, panel in enumerate(panels):
+        for y, budget in enumerate(budgets):
+            ranked = standings(panel, ACCURACY, budget, cost)
+            if ranked and (best := ranked[0].row)["valid"] and not best["collapsed"]:
                 values[y, x] = best["accuracy"]
-                colour = "black" if best["accuracy"] > 0.55 else "white"
-                text = f"{_short_name(best)}\n{best['accuracy']:.3f}"
-                ax.text(x, y, text, ha="center", va="center", size=6.5, color=colour)
+                lines = [best["series"], setting_text(best), f"{best['accuracy']:.3f}"]
+                text = "\n".join(line if len(line) <= letters else line[: letters - 1] + "…" for line in lines if line)
+                ax.text(x, y, text, ha="center", va="center", size=8, color="black" if values[y, x] > 0.55 else "white")
     image = heat_map(ax, values, "viridis", (0, 1))
-    ax.set_xticks(range(len(budgets)), list(map(str, budgets)))
-    ax.set_yticks(range(len(panels)), [panel.title for panel in panels], size=7)
+    ax.set_yticks(range(len(budgets)), list(map(str, budgets)))
+    ax.set_xticks(range(len(panels)), [panel.wrapped_title(letters - 1) for panel in panels], size=8)
+    ax.xaxis.tick_top()
     return image
-
-
-def _short_name(row: Row) -> str:
-    details = [f"{SYMBOLS[key]}={value}" for key, value in row["tuned"].items() if key in SYMBOLS]
-    details += [f"T={row['steps']}"] if row["steps"] else []
-    return "\n".join(line[-14:] for line in [*row["series"].split(":")[-2:], *details])

@@ -1,5 +1,6 @@
 """Results, arranged as the figures need them: a panel for each setting, a curve for each series."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -9,18 +10,20 @@ from textwrap import fill
 from typing import Any
 
 from unmasklab.bench.cell import Cell
-from unmasklab.bench.objects import PREFIX, split_name
+from unmasklab.bench.objects import PREFIX
 from unmasklab.bench.pooling import pooled
-from unmasklab.bench.scores import Score, leading_score
+from unmasklab.bench.scores import LEARNING, SAMPLING, Score, leading_score
 from unmasklab.bench.table import Row
+from unmasklab.figures.series import series_columns, series_order
 from unmasklab.targets.built_in.library import BY_NAME
 
 SAMPLERS = ("categorical", "greedy")
-#: Options that tune a decoder. Specs that differ only in these make one series. `auto` is a rule of its own.
-TUNED = ("sigma", "gamma", "theta", "file")
-TITLE_WIDTH, LONGEST_NAME = 38, 110
+TITLE_WIDTH, LONGEST_NAME = 32, 110
+_UNBROKEN = "\u00a0=\u00a0"
 #: The two costs of a sample: work, and waiting.
 COSTS = {"nfe": "canvases (nfe)", "rounds": "rounds"}
+#: The study's cost.
+STEPS = {"steps": "steps T"}
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,17 @@ class Panel:
 
     @property
     def title(self) -> str:
+        return self.wrapped_title(TITLE_WIDTH)
+
+    def wrapped_title(self, width: int) -> str:
         name = self.setting.grammar.removeprefix(PREFIX)
         if len(name) > LONGEST_NAME:
             name = f"{name[: LONGEST_NAME // 3]}…{name[-2 * LONGEST_NAME // 3 :]}"
-        return f"{self.label or ''} {fill(name, TITLE_WIDTH)}".strip() + "\n" + fill(self.conditions, TITLE_WIDTH)
+        name = f"{self.label} {name.replace('_', ' ')}" if self.label else name
+        text = f"{name}, {self.conditions.replace(' = ', _UNBROKEN)}"
+        # A plug-in goes by its name, and a line may end between two options.
+        text = re.sub(r",(?=\w+=)", ", ", re.sub(r"\S+\.py:", "", text))
+        return fill(text, width).replace(_UNBROKEN, " = ")
 
     @property
     def conditions(self) -> str:
@@ -74,8 +84,15 @@ class Panel:
     def all_valid(self) -> bool:
         return any(row["all_valid"] for row in self.rows)
 
-    def series(self) -> list[str]:
-        return list(dict.fromkeys(row["series"] for row in self.rows))
+    @property
+    def errors(self) -> list[Score]:
+        """The errors in nats that there are to show. The exact oracle has nothing to learn."""
+        return [SAMPLING, LEARNING] if any(row["learning_error"] for row in self.rows) else [SAMPLING]
+
+    def series(self, sampler: str | None = None) -> list[str]:
+        """In one fixed order."""
+        rows = (row for row in self.rows if sampler in (None, row["sampler"]))
+        return list(dict.fromkeys(row["series"] for row in sorted(rows, key=series_order)))
 
     def select(self, **wanted: Any) -> list[Row]:
         return [row for row in self.rows if all(row[key] == value for key, value in wanted.items())]
@@ -91,23 +108,46 @@ class Panel:
     def best(self, rows: Sequence[Row], score: Score | None = None) -> Row:
         """The best of `rows`, by default by their leading score, as other seeds judge it where they ran all of them."""
         score = score or leading_score(rows[0])
-        choosers = {_cell(row): row for row in self.choosers}
-        is_held_out = all(_cell(row) in choosers for row in rows)
 
-        def merit(row: Row) -> float:
-            value = score.value(choosers[_cell(row)] if is_held_out else row)
+        def merit(pair: tuple[Row, Row]) -> float:
+            value = score.value(pair[1])
             return -inf if value is None else score.sign * value
 
-        return max(rows, key=merit)
+        return max(zip(rows, self.judges(rows), strict=True), key=merit)[0]
+
+    def judges(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """What a choice among `rows` goes by: their held-out seeds if all have some, and else themselves."""
+        choosers = {_cell(row): row for row in self.choosers}
+        return [choosers[_cell(row)] for row in rows] if all(_cell(row) in choosers for row in rows) else rows
+
+    def flatters(self, rows: Sequence[Row]) -> bool:
+        """Whether a choice among the settings in `rows` falls to the very samples that report it."""
+        return len({row["decoder"] for row in rows}) > 1 and self.judges(rows) is rows
+
+    def flattered_curves(self, sampler: str | None = None) -> list[str]:
+        """The series of which `curve` makes such a choice."""
+        rivals: dict[tuple[str, str, int], list[Row]] = defaultdict(list)
+        for row in self.rows:
+            if row["steps"] and sampler in (None, row["sampler"]):
+                rivals[row["series"], row["sampler"], row["steps"]].append(row)
+        return list(dict.fromkeys(series for (series, _, _), rows in rivals.items() if self.flatters(rows)))
+
+
+def flattery_notice(series: Iterable[str]) -> str:
+    return (
+        f"No seed is held out for {', '.join(dict.fromkeys(series))}: the samples that are reported also chose the "
+        "best setting, which flatters it. Sweep every setting on two seeds, such as seeds: [0, 1]."
+    )
 
 
 def arrange(rows: Iterable[Row]) -> list[Panel]:
     """Outdated rows are left out."""
     by_setting: dict[Setting, list[Row]] = defaultdict(list)
-    for row in rows:
-        if not row["outdated"]:
-            setting = Setting(**{field.name: row[field.name] for field in fields(Setting)})
-            by_setting[setting].append(row | _spec_columns(row["decoder"]) | {"all_valid": bool(row["all_valid"])})
+    current = [row for row in rows if not row["outdated"]]
+    names = series_columns(row["decoder"] for row in current)
+    for row in current:
+        setting = Setting(**{field.name: row[field.name] for field in fields(Setting)})
+        by_setting[setting].append(row | names[row["decoder"]] | {"all_valid": bool(row["all_valid"])})
     return [_panel(setting, rows) for setting, rows in by_setting.items()]
 
 
@@ -146,8 +186,10 @@ def step_cost(row: Row) -> float:
     return float(row["steps"] or row["steps_run"])
 
 
-def passes(row: Row, cost: str = "nfe") -> float:
-    """A cell's canvases or rounds. Without a valid sample, those of all samples stand in, but at least its budget."""
+def cost_of(row: Row, cost: str = "nfe") -> float:
+    """A cell's steps, canvases or rounds. Without a valid sample, all samples stand in, but at least its budget."""
+    if cost == "steps":
+        return step_cost(row)
     return max(step_cost(row), row[f"{cost}_all"] or 0) if row[cost] is None else row[cost]
 
 
@@ -160,8 +202,12 @@ def costs_of(panels: Sequence[Panel]) -> dict[str, str]:
 
 def pass_budgets(panels: Sequence[Panel], cost: str = "nfe") -> list[int]:
     """Powers of two, up to the first that every cell fits."""
-    most = max((row[cost] or 1 for panel in panels for row in panel.rows), default=1)
+    most = max((cost_of(row, cost) for panel in panels for row in panel.rows), default=1)
     return [2**power for power in range(ceil(log2(max(most, 1))) + 1)]
+
+
+def step_budgets(panels: Sequence[Panel]) -> list[int]:
+    return sorted({row["steps"] for panel in panels for row in panel.rows if row["steps"]})
 
 
 def cost_to_reach(curve: Sequence[Row], accuracy: float, column: str = "steps") -> float | None:
@@ -182,12 +228,3 @@ def cost_to_reach(curve: Sequence[Row], accuracy: float, column: str = "steps") 
 
 def _cell(row: Row) -> tuple[str, int | None, str]:
     return row["decoder"], row["steps"], row["sampler"]
-
-
-def _spec_columns(spec: str) -> Row:
-    name, options = split_name(spec)
-    tuned = {key: value for key, value in options.items() if key in TUNED and value != "auto"}
-    fixed = ",".join(f"{key}={value}" for key, value in options.items() if key not in tuned)
-    # An object's name is kept whole where it could pass for a built-in decoder's.
-    name = PREFIX + name if spec.startswith(PREFIX) and name.islower() else name
-    return {"family": name, "series": f"{name}:{fixed}" if fixed else name, "tuned": tuned}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 from unmasklab.bench.scores import (
     ACCURACY,
@@ -13,7 +14,10 @@ from unmasklab.bench.scores import (
     under_other_ties,
 )
 from unmasklab.bench.table import Row
-from unmasklab.figures.panels import Panel, passes
+from unmasklab.figures.panels import Panel, cost_of
+from unmasklab.figures.series import display_name
+
+UNITS = {"nfe": "canvases", "rounds": "rounds", "steps": "steps"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Standing:
     leads: bool
     #: Where the tie rule changes its score: by how much, and against whom that changes the order.
     warning: str | None
+    #: Whether the samples that it reports also chose its setting.
+    is_flattered: bool
 
     @property
     def is_collapsed(self) -> bool:
@@ -41,12 +47,14 @@ def standings(
     """Every series that can keep to the budget, best first. In accuracy, a collapsed cell counts as 0."""
     chosen: dict[str, tuple[Row, Estimate]] = {}
     merits: dict[str, Estimate] = {}
+    flattered: dict[str, bool] = {}
     collapse_counts = score is ACCURACY and sampler == "categorical"
     for series in panel.series():
-        rows = [row for row in panel.select(series=series, sampler=sampler) if passes(row, cost) <= budget]
-        if rows := sorted(filter(score.estimate, rows), key=lambda row: passes(row, cost)):
+        rows = [row for row in panel.select(series=series, sampler=sampler) if cost_of(row, cost) <= budget]
+        if rows := sorted(filter(score.estimate, rows), key=lambda row: cost_of(row, cost)):
             sound = [row for row in rows if not (collapse_counts and row["collapsed"])]
             row = panel.best(sound or rows, score)
+            flattered[series] = panel.flatters(sound or rows)
             estimate = score.estimate(row)
             assert estimate
             chosen[series] = row, estimate
@@ -59,8 +67,29 @@ def standings(
         rank = 1 + sum(score.sign * (merit[0] - own[0]) > 1e-6 for merit in merits.values())
         level_with = [name for name, merit in merits.items() if name != series and not differ(merit, own)]
         warning = _tie_warning(series, chosen) if score is leading_score(row) else None
-        found.append(Standing(series, row, estimate, rank, level_with, leads=not differ(own, first), warning=warning))
-    return sorted(found, key=lambda standing: (standing.rank, passes(standing.row, cost)))
+        leads = not differ(own, first)
+        found.append(Standing(series, row, estimate, rank, level_with, leads, warning, flattered[series]))
+    return sorted(found, key=lambda standing: (standing.rank, cost_of(standing.row, cost)))
+
+
+def left_out(
+    panel: Panel, score: Score, budget: float, cost: str = "nfe", sampler: str = "categorical"
+) -> dict[str, str]:
+    """Each series that `standings` does not rank, with the reason."""
+    reasons = {}
+    for series in panel.series():
+        rows = panel.select(series=series, sampler=sampler)
+        least = min((cost_of(row, cost) for row in rows if score.estimate(row)), default=None)
+        if least is None:
+            reasons[series] = f"has no {score.name.replace('_', ' ')}" if rows else f"has no {sampler} cell"
+        elif least > budget:
+            # Rounded up, so that it never reads as the budget itself.
+            reasons[series] = f"needs {ceil(round(100 * least, 6)) / 100:g} {UNITS[cost]}"
+    return reasons
+
+
+def left_out_notice(reasons: Mapping[str, str]) -> str:
+    return "Not ranked: " + "; ".join(f"{series} {reason}" for series, reason in reasons.items()) + "."
 
 
 def _tie_warning(series: str, chosen: Mapping[str, tuple[Row, Estimate]]) -> str | None:
@@ -83,4 +112,4 @@ def warnings_of(ranked: Sequence[Sequence[Standing]]) -> list[str]:
 
 
 def spelt(row: Row) -> str:
-    return str(row["decoder"]) + (f" at T = {row['steps']}" if row["steps"] else "")
+    return display_name(row) + (f" at T = {row['steps']}" if row["steps"] else "")

@@ -3,20 +3,21 @@
 import io
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
+from textwrap import fill
 from typing import Any
 
 import matplotlib
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from unmasklab.bench.scores import ACCURACY, NATS, Score
+from unmasklab.bench.scores import ACCURACY, LEARNING, NATS, PROB, SAMPLING, Score
 from unmasklab.figures.panels import Panel
+from unmasklab.figures.series import series_order
 
 STYLE: dict[Any, Any] = {
     "font.size": 8.5,
@@ -31,7 +32,7 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
-    "savefig.dpi": 170,
+    "savefig.dpi": 200,
     # Journals refuse Type 3 fonts.
     "pdf.fonttype": 42,
     # A $ in a user's pattern is text.
@@ -39,7 +40,10 @@ STYLE: dict[Any, Any] = {
 }
 SHARE_LIMITS = (-0.04, 1.04)
 LINE_STYLES = {"categorical": "-", "greedy": "--"}
-WIDTH, PANEL_HEIGHT, COLUMNS = 9.0, 2.5, 3
+#: In inches: a figure for the screen, the text of a paper, and a column of a paper that has two.
+SCREEN_WIDTH, TEXT_WIDTH, COLUMN_WIDTH = 9.0, 5.5, 3.4
+PANEL_HEIGHT, COLUMNS = 2.5, 2
+GREY = "#c4c4c4"
 
 # The study's four decoders take Okabe and Ito's colours, which colour-blind readers can tell apart.
 _LOOKS = {
@@ -47,12 +51,12 @@ _LOOKS = {
     "gaussian": ("#d55e00", "s"),
     "eb": ("#009e73", "^"),
     "ar": ("#000000", "*"),
-    "random": ("#56b4e9", "v"),
-    "confidence": ("#e6b800", "<"),
+    "random": ("#3a9bd4", "v"),
+    "confidence": ("#b89200", "<"),
     "llada": ("#8c564b", ">"),
     "entropy": ("#8a9a00", "p"),
-    "margin": ("#f29e9e", "h"),
-    "threshold": ("#7f7f7f", "d"),
+    "margin": ("#d9706f", "h"),
+    "threshold": ("#00787a", "d"),
     "halton": ("#17becf", "X"),
     "bisect": ("#6a3d9a", "P"),
     "plan": ("#e7007a", "D"),
@@ -62,16 +66,18 @@ _LOOKS = {
     "edit": ("#c77cff", "o"),
     "klass": ("#ff9500", "d"),
     "factor": ("#4d4d4d", "v"),
-    "dus": ("#66c98f", "D"),
+    "dus": ("#3fa66b", "D"),
     "maskgit": ("#a67c00", "X"),
     "spaced": ("#2b2bff", "p"),
 }
+#: For all others. They are dark enough for text, and far from the study's four.
+_OTHER_COLOURS = ("#7b2fbe", "#e0218a", "#8c6d1f", "#283593", "#b5179e", "#6d4c41", "#b71c1c")
 
 
 def look(series: str) -> dict[str, Any]:
     """A series' colour and marker, the same in every figure."""
     number = zlib.crc32(series.encode())
-    colour, marker = _LOOKS.get(series, (colormaps["tab20b"](number % 20), "DvPX<>^osph"[number % 11]))
+    colour, marker = _LOOKS.get(series, (_OTHER_COLOURS[number % 7], "DvPX<>^osph"[number % 11]))
     return {"color": colour, "marker": marker, "markersize": 8 if marker == "*" else 4}
 
 
@@ -101,38 +107,31 @@ class _StyledFigure(Figure):
         return buffer.getvalue()
 
 
-def blank_figure(rows: int = 1, height: float = PANEL_HEIGHT) -> Figure:
-    return _StyledFigure(figsize=(WIDTH, rows * height + 0.8), layout="constrained")
+def blank_figure(rows: int = 1, height: float = PANEL_HEIGHT, width: float = SCREEN_WIDTH) -> Figure:
+    return _StyledFigure(figsize=(width, rows * height + 0.8), layout="constrained")
+
+
+def panel_height(panels: Sequence[Panel]) -> float:
+    return 1.85 + 0.14 * max(len(panel.title.splitlines()) for panel in panels)
+
+
+def grid_figure(count: int, height: float = 2.0) -> tuple[Figure, list[Axes]]:
+    """Axes at their size in print: one fills a column, and several stand in pairs across the text."""
+    columns = min(COLUMNS, count)
+    rows = ceil(count / columns)
+    figure = blank_figure(rows, height, TEXT_WIDTH if columns > 1 else COLUMN_WIDTH)
+    figure.set_figheight(figure.get_figheight() - 0.3)
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 
 def panel_figure(panels: Sequence[Panel], x: str, y: str) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]:
     """A figure with titled axes for each panel."""
-    columns = min(COLUMNS, len(panels))
-    rows = ceil(len(panels) / columns)
-    figure = blank_figure(rows, PANEL_HEIGHT if columns == COLUMNS else 3.2)
-    axes = [figure.add_subplot(rows, columns, number + 1) for number in range(len(panels))]
+    figure, axes = grid_figure(len(panels), panel_height(panels))
     for number, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         ax.set_title(panel.title)
-        ax.set_xlabel(x if number + columns >= len(panels) else "")
-        ax.set_ylabel(y if number % columns == 0 else "")
+        ax.set_xlabel(x if number + COLUMNS >= len(panels) else "")
+        ax.set_ylabel(y if number % COLUMNS == 0 else "")
     return figure, zip(axes, panels, strict=True)
-
-
-def cost_figure(
-    panels: Sequence[Panel], costs: Mapping[str, str], y: str
-) -> tuple[Figure, list[tuple[Axes, Panel, str]]]:
-    """A figure with axes for each panel and cost. A panel's costs stand side by side."""
-    if len(costs) == 1:
-        ((cost, label),) = costs.items()
-        figure, axes = panel_figure(panels, label, y)
-        return figure, [(ax, panel, cost) for ax, panel in axes]
-    figure, found = blank_figure(len(panels), 2.8), []
-    for row, panel in zip(figure.subplots(len(panels), len(costs), sharey="row", squeeze=False), panels, strict=True):
-        row[0].set_ylabel(y)
-        for ax, (cost, label) in zip(row, costs.items(), strict=True):
-            ax.set(title=panel.title, xlabel=label)
-            found.append((ax, panel, cost))
-    return figure, found
 
 
 def log_cost_axis(ax: Axes, axis: str = "x") -> None:
@@ -141,16 +140,22 @@ def log_cost_axis(ax: Axes, axis: str = "x") -> None:
     low, high = min(low, 0.85), max(high, 2.3)
     ax.set(**{f"{axis}lim": (low, high)})
     scale = getattr(ax, f"{axis}axis")
-    scale.set_major_locator(LogLocator(base=4 if high > 200 else 2, numticks=12))
+    scale.set_major_locator(LogLocator(base=4 if high > 100 else 2, numticks=12))
     scale.set_minor_locator(NullLocator())
     scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def score_axis(ax: Axes, score: Score) -> None:
-    if score is NATS:
+    """With room above for the names of lines."""
+    if score in (NATS, SAMPLING):
         nats_axis(ax)
-    else:
-        ax.set_ylim(SHARE_LIMITS)
+    elif score is LEARNING:
+        ax.set_ylim(bottom=min(0, ax.get_ylim()[0]))
+    elif score is ACCURACY:
+        ax.set(ylim=(SHARE_LIMITS[0], 1.16), yticks=[0, 0.25, 0.5, 0.75, 1])
+        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    elif score is PROB:
+        ax.set_ylim(bottom=max(0, ax.get_ylim()[0]))
 
 
 def nats_axis(ax: Axes) -> None:
@@ -167,14 +172,35 @@ def key(label: str, **properties: Any) -> Line2D:
     return Line2D([], [], label=label, **{"color": "#555555", "linestyle": "", **properties})
 
 
-def series_keys(panels: Sequence[Panel], sampler: str | None = None, score: Score = ACCURACY) -> list[Line2D]:
-    rows = (row for panel in panels for row in panel.rows if sampler in (None, row["sampler"]) and score.estimate(row))
+def series_keys(panels: Sequence[Panel], sampler: str | None = None) -> list[Line2D]:
+    rows = sorted(
+        (row for panel in panels for row in panel.rows if sampler in (None, row["sampler"])), key=series_order
+    )
     return [key(series, **look(series)) for series in dict.fromkeys(row["series"] for row in rows)]
 
 
-def add_legend(figure: Figure, keys: Sequence[Any]) -> None:
-    per_row = max(1, min(8, 130 // (max(len(entry.get_label()) for entry in keys) + 7)))
-    rows = ceil(len(keys) / per_row)
-    figure.legend(handles=keys, loc="outside lower center", ncols=ceil(len(keys) / rows))
-    # A long legend must not squeeze the panels.
-    figure.set_figheight(figure.get_figheight() + 0.18 * max(0, rows - 2))
+def listed(lead: str, names: Iterable[str]) -> str:
+    """A sentence for a figure's note, or nothing if there are no names."""
+    text = ", ".join(dict.fromkeys(names))
+    return f"{lead}: {text}." if text else ""
+
+
+def add_legend(figure: Figure, keys: Sequence[Any], *notes: str) -> None:
+    """Below the panels, which keep their size."""
+    letters = int(15.5 * figure.get_figwidth())
+    note = "\n".join(fill(note, letters + letters // 8) for note in notes if note)
+    if not keys and not note:
+        return
+    per_row = max(1, min(8, letters // (max((len(entry.get_label()) for entry in keys), default=0) + 4)))
+    rows = max(1, ceil(len(keys) / per_row))
+    figure.legend(
+        handles=keys or [key("")],
+        loc="outside lower center",
+        ncols=max(1, ceil(len(keys) / rows)),
+        title=note or None,
+        title_fontsize=7.5,
+        columnspacing=1,
+        handlelength=1.5,
+        handletextpad=0.4,
+    )
+    figure.set_figheight(figure.get_figheight() + 0.18 * (rows - 1) + 0.13 * len(note.splitlines()))

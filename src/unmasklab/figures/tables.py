@@ -2,17 +2,28 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import isinf
 
-from unmasklab.bench.scores import Score
-from unmasklab.figures.panels import Panel
-from unmasklab.figures.rankings import Standing
+from unmasklab.bench.scores import NATS, Score
+from unmasklab.figures.panels import Panel, costs_of
+from unmasklab.figures.rankings import UNITS, Standing
+from unmasklab.figures.series import SYMBOLS, shown_settings
 from unmasklab.runtime.outputs import FileKind
 
-#: A panel, its score, and its standings within each budget.
-Ranked = tuple[Panel, Score, Mapping[float, Sequence[Standing]]]
-_FIRST_LINE = "% Each entry: the score, half its 95% interval, and (canvases / rounds)."
-LATEX = FileKind("table", lambda path: path.read_bytes().startswith(_FIRST_LINE.encode()))
+
+@dataclass(frozen=True)
+class Ranked:
+    panel: Panel
+    score: Score
+    by_budget: Mapping[float, Sequence[Standing]]
+    #: Why the other series are in none of these.
+    left_out: Mapping[str, str]
+
+
+#: Every release's first line starts so.
+_MARK = "% Each entry: the score, half its 95% interval, and ("
+LATEX = FileKind("table", lambda path: path.read_bytes().startswith(_MARK.encode()))
 _COMMANDS = {
     "\\": "textbackslash",
     "^": "textasciicircum",
@@ -35,39 +46,49 @@ def escaped(text: str) -> str:
 
 def latex_table(ranked: Sequence[Ranked], budgets: Sequence[float], cost: str) -> str:
     """One `tabular`, which needs no package."""
-    width, limit = len(budgets) + 1, "canvases" if cost == "nfe" else "rounds"
-    heads = ["any cost" if isinf(budget) else rf"$\le {budget:g}$ {limit}" for budget in budgets]
+    width, both_costs = len(budgets) + 1, len(costs_of([each.panel for each in ranked])) > 1
+    heads = ["any cost" if isinf(budget) else rf"$\le {budget:g}$ {UNITS[cost]}" for budget in budgets]
     lines = [
-        _FIRST_LINE,
-        "% Bold: the best, or within the noise of it. Dagger: the tie rule changes it. Double dagger: collapsed.",
-        rf"\begin{{tabular}}{{l{'r' * len(budgets)}}}",
+        f"{_MARK}{'canvases / rounds' if both_costs else 'canvases'}). A dash: over the budget.",
+        "% Bold: the best. Underlined: within the noise of it. Dagger: the tie rule changes it.",
+        "% Double dagger: collapsed. Star: no seed was held out, so the reported samples chose the setting.",
+        rf"\begin{{tabular}}{{l{'l' * len(budgets)}}}",
         r"\hline",
         " & ".join(["decoder", *heads]) + r" \\",
     ]
-    for panel, score, by_budget in ranked:
-        title = escaped(f"{panel.name}: {score.label}")
+    for each in ranked:
+        is_split = each.score is NATS and len(each.panel.errors) > 1
+        title = escaped(f"{each.panel.name}: {each.score.label}" + (" [sampling + learning]" if is_split else ""))
         lines += [r"\hline", rf"\multicolumn{{{width}}}{{l}}{{\emph{{{title}}}}} \\"]
-        found = [{standing.series: standing for standing in by_budget[budget]} for budget in budgets]
-        for series in dict.fromkeys(series for standings in reversed(found) for series in standings):
-            is_tuned = len({row["decoder"] for row in panel.select(series=series)}) > 1
-            entries = [_entry(standings[series], is_tuned) if series in standings else "--" for standings in found]
-            lines.append(" & ".join([escaped(series), *entries]) + r" \\")
+        found = [{standing.series: standing for standing in each.by_budget[budget]} for budget in budgets]
+        for series in each.panel.series():
+            entries = [_entry(own[series], is_split) if series in own else "--" for own in found]
+            if series in each.left_out:
+                entries[-1] = rf"\emph{{{each.left_out[series]}}}"
+            lines.append(" & ".join([_name(series), *entries]) + r" \\")
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 
-def _entry(standing: Standing, is_tuned: bool) -> str:
-    """Where a series ran in several settings, it names the one that it shows."""
+def _name(text: str) -> str:
+    return re.sub(rf"\b({'|'.join(SYMBOLS)})=", r"$\\\1$=", escaped(text))
+
+
+def _entry(standing: Standing, is_split: bool) -> str:
     (value, low, high), row = standing.estimate, standing.row
-    number = r"\infty" if isinf(value) else f"{value:.3f}"
-    text = rf"\mathbf{{{number}}}" if standing.leads else number
-    marks = (r"\dagger" if standing.warning else "") + (r"\ddagger" if standing.is_collapsed else "")
-    if marks:
+    text = _number(value)
+    if standing.leads:
+        text = rf"\mathbf{{{text}}}" if standing.rank == 1 else rf"\underline{{{text}}}"
+    signs = {r"\dagger": standing.warning, r"\ddagger": standing.is_collapsed, r"\star": standing.is_flattered}
+    if marks := "".join(sign for sign, applies in signs.items() if applies):
         text += f"^{{{marks}}}"
     if not isinf(value):
-        text += rf" \pm {(high - low) / 2:.3f}"
-    words = [f"${text}$"]
+        text += rf" \pm {_number((high - low) / 2)}"
+    details = [f"[${_number(row['sampling_error'])} + {_number(row['learning_error'])}$]"] if is_split else []
     if row["nfe"] is not None:
-        words.append(f"({row['nfe']:.1f} / {row['rounds']:.1f})")
-    if is_tuned:
-        words.append(escaped(",".join(f"{key}={value}" for key, value in row["tuned"].items()) or "default"))
-    return " ".join(words)
+        details.append("(" + " / ".join(dict.fromkeys(f"{row[cost]:.1f}" for cost in ("nfe", "rounds"))) + ")")
+    details += [_name(f"{key}={setting}") for key, setting in shown_settings(row).items()]
+    return f"${text}$" + (rf" {{\scriptsize {' '.join(details)}}}" if details else "")
+
+
+def _number(value: float) -> str:
+    return r"\infty" if isinf(value) else f"{value:z.3f}"

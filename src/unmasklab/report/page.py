@@ -11,8 +11,9 @@ from unmasklab.bench.corrections import outdated_notices
 from unmasklab.bench.grid import cells_of
 from unmasklab.bench.table import RESULTS_FILE, Row, cell_of, merged, read_results
 from unmasklab.core.errors import InputError
-from unmasklab.figures.panels import Panel, arrange
+from unmasklab.figures.panels import Panel, arrange, flattery_notice
 from unmasklab.figures.pictures import PICTURE, figure_files
+from unmasklab.figures.series import display_name
 from unmasklab.harness.humaneval.figures import paired_differences, pass_against_nfe
 from unmasklab.harness.humaneval.scores import (
     DIFFERENCES,
@@ -102,6 +103,7 @@ def _grammar_sections(rows: Sequence[Row], figures: Pictures, workers: int) -> d
     outdated, rows = outdated_notices(rows), [row for row in rows if not row["outdated"]]
     panels = arrange(rows)
     drawings = plan_drawings(panels) if panels else []
+    flattered = [series for panel in panels for series in panel.flattered_curves()]
     pictures = {}
     with progress_bar("figures", len(drawings)) as advance, closing(map_unordered(render, drawings, workers)) as done:
         for name, files in done:
@@ -114,7 +116,8 @@ def _grammar_sections(rows: Sequence[Row], figures: Pictures, workers: int) -> d
         "figures": [(drawing, pictures[drawing.name]) for drawing in drawings],
         "panels": [(panel, ranking_section(panel)) for panel in panels],
         "outdated": outdated,
-        "has_choosers": any(panel.choosers for panel in panels),
+        "flattery": flattered and flattery_notice(flattered),
+        "display_name": display_name,
     }
 
 

@@ -1,0 +1,79 @@
+"""Which specs are settings of one decoder, and what figures call it. It reads the specs' text, and loads no file."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import PureWindowsPath
+
+from unmasklab.bench.objects import PREFIX, split_name
+from unmasklab.bench.table import Row
+from unmasklab.core.protocols import Decoder
+from unmasklab.core.specs import spell_spec
+from unmasklab.decoders.specs import BUILT_IN
+
+SYMBOLS = {"sigma": "σ", "gamma": "γ", "theta": "θ", "eta": "η"}
+#: These are settings even where a table has one value of them. `auto` is a rule of its own.
+_ALWAYS_TUNED = ("sigma", "gamma", "theta", "file")
+
+
+def series_columns(specs: Iterable[str]) -> dict[str, Row]:
+    """For each spec: its decoder's name (`family`), its curve's name (`series`), and its settings (`tuned`)."""
+    by_source: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
+    for spec in sorted(set(specs)):
+        name, options = split_name(spec)
+        by_source[PREFIX + name if spec.startswith(PREFIX) else name][spec] = options
+    columns, taken = {}, Counter(list(BUILT_IN))
+    for source, variants in by_source.items():
+        family = source.rpartition(":")[2]
+        if source not in BUILT_IN:
+            taken[family] += 1
+            family += f" ({taken[family]})" if taken[family] > 1 else ""
+        for spec, options in variants.items():
+            tuned = {key: value for key, value in options.items() if _is_setting(source, key, value, variants.values())}
+            fixed = {key: value for key, value in options.items() if key not in tuned}
+            columns[spec] = {"family": family, "series": spell_spec(family, fixed), "tuned": tuned}
+    return columns
+
+
+def _is_setting(source: str, key: str, value: str, variants: Iterable[Mapping[str, str]]) -> bool:
+    if key in Decoder.model_fields:
+        return False
+    if source not in BUILT_IN:
+        return True
+    varies = len({options.get(key) for options in variants}) > 1
+    return value != "auto" if key in _ALWAYS_TUNED else varies and _is_number(value)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d*)?(e[-+]?\d+)?", text))
+
+
+def is_users(row: Row) -> bool:
+    return row["family"] not in BUILT_IN
+
+
+def series_order(row: Row) -> tuple[int, str]:
+    """The built-in decoders in their usual order, then the users' by name."""
+    return (len(BUILT_IN) if is_users(row) else list(BUILT_IN).index(row["family"])), row["series"]
+
+
+def setting_order(row: Row) -> list[tuple[str, float, str]]:
+    return [(key, float(value) if _is_number(value) else 0, value) for key, value in row["tuned"].items()]
+
+
+def shown_settings(row: Row) -> dict[str, str]:
+    """Its settings, with a file's name in place of its path."""
+    # This kind of path splits at both slashes.
+    return {
+        key: PureWindowsPath(value).stem if key == "file" or re.search(r"[/\\]", value) else value
+        for key, value in row["tuned"].items()
+    }
+
+
+def setting_text(row: Row) -> str:
+    return ", ".join(f"{SYMBOLS.get(key, key)}={value}" for key, value in shown_settings(row).items())
+
+
+def display_name(row: Row) -> str:
+    """Of one setting of a series."""
+    return f"{row['series']} {setting_text(row)}".strip()
