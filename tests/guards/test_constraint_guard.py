@@ -60,7 +60,8 @@ class Fixed(PretrainedModel):
         given = canvas[0, SPAN].tolist()
         for tokens in itertools.product(*(self.support if one == self.mask_id else [one] for one in given)):
             text = self.codec.until_end(tokens)
-            if re.fullmatch(pattern, self.codec.tokenizer.decode(text)):
+            drops_given = any(one not in (self.mask_id, *self.end_ids) for one in given[len(text) :])
+            if re.fullmatch(pattern, self.codec.tokenizer.decode(text)) and not drops_given:
                 factors = [self.rows[slot, self.support.index(one)] for slot, one in enumerate(tokens)]
                 yield tokens, np.where(np.equal(given, self.mask_id), factors, 1), len(text) + 1
 

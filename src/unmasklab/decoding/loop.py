@@ -1,7 +1,8 @@
 """The one decoding loop, for every denoiser, decoder and sampler.
 
 `start` cuts the canvases into stages. Each `step` gives the current stage's unfinished rows a `Turn`, in which the
-decoder chooses slots and the sampler draws their tokens, and writes the result into the `State`.
+decoder chooses slots and the sampler draws their tokens, and writes the result into the `State`. A `Reviser`, if there
+is one, then looks at the canvas, and may change it.
 """
 
 from collections.abc import Callable
@@ -21,8 +22,8 @@ from unmasklab.core.view import Step
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.run import GIVEN, UNREVEALED, Run
-from unmasklab.decoding.stages import stages
-from unmasklab.decoding.state import Batch, Setup, State
+from unmasklab.decoding.stages import Stage, stages
+from unmasklab.decoding.state import Batch, Reviser, Revision, Setup, State
 from unmasklab.decoding.turn import Turn, Writes
 from unmasklab.guards.grammar import choose_guard
 from unmasklab.oracle.oracle import Oracle
@@ -155,7 +156,7 @@ def step(state: State, *, in_place: bool = False) -> State:
     state = state if in_place else state.copy()
     if state._batch is None:
         return state
-    turn = Turn(state._setup, state._batch)
+    turn = Turn(state._setup, state._batch, state._ready)
     choice = turn.choose()
     _write(state, turn, choice, turn.writes(choice))
     going = turn.going(choice)
@@ -163,30 +164,26 @@ def step(state: State, *, in_place: bool = False) -> State:
     state._steps_taken += 1
     if not going.all():
         state._batch = turn.batch.take(np.flatnonzero(going)) if going.any() else _next_batch(state)
+    state._ready = turn.ready
+    if state._reviser and not state.done:
+        _apply(state, state._reviser.revise(state._setup, state.run, turn.latest))
     return state
 
 
 def begin(setup: Setup, canvas: Canvases, batch_size: int | None = None) -> State:
     """`start`, for parts and canvases that are checked already."""
-    denoiser, slots = setup.denoiser, max(1, canvas.shape[1])
-    wordy = denoiser.blank is not None and denoiser.vocab_size > LARGE_VOCABULARY
-    room = BATCH_ENTRIES // denoiser.vocab_size if wordy else BATCH_SLOTS
-    size = batch_size or max(1, room // slots // setup.decoder.fan_out(slots))
-    record = Run(
-        tokens=canvas.copy(),
-        dead_end=np.zeros(len(canvas), bool),
-        reveal_step=np.where(canvas == denoiser.mask_id, UNREVEALED, GIVEN),
-        mask_id=denoiser.mask_id,
-        nfe=np.zeros(len(canvas), np.int64),
-        rounds=np.zeros(len(canvas), np.int64),
-    )
-    every_stage = tuple(
-        replace(stage, rows=top + stage.rows)
-        for top in range(0, len(canvas), size)
-        for stage in stages(denoiser, setup.decoder, canvas[top : top + size].copy())
-    )
-    state = State(_setup=setup, _record=record, _stages=every_stage)
+    record = _blank_record(canvas, setup.denoiser.mask_id)
+    state = State(_setup=setup, _record=record, _stages=_every_stage(setup, canvas, batch_size))
     state._batch = _next_batch(state)
+    return state
+
+
+def begin_revised(reviser: Reviser, first: Revision) -> State:
+    """`begin`, for one sample whose canvas a reviser chooses."""
+    assert first.restart, "the first revision gives the canvas"
+    setup, canvas, *_ = first.restart
+    state = State(_setup=setup, _record=_blank_record(canvas, setup.denoiser.mask_id), _stages=(), _reviser=reviser)
+    _apply(state, first)
     return state
 
 
@@ -205,6 +202,41 @@ def finish(state: State, progress: Progress | None = None, watch: Callable[[Stat
     if progress:
         progress(len(state._record.tokens) - reported)
     return state.run
+
+
+def _blank_record(canvas: Canvases, mask_id: int) -> Run:
+    return Run(
+        tokens=canvas.copy(),
+        dead_end=np.zeros(len(canvas), bool),
+        reveal_step=np.where(canvas == mask_id, UNREVEALED, GIVEN),
+        mask_id=mask_id,
+        nfe=np.zeros(len(canvas), np.int64),
+        rounds=np.zeros(len(canvas), np.int64),
+    )
+
+
+def _every_stage(setup: Setup, canvas: Canvases, batch_size: int | None, steps_before: int = 0) -> tuple[Stage, ...]:
+    denoiser, slots = setup.denoiser, max(1, canvas.shape[1])
+    wordy = denoiser.blank is not None and denoiser.vocab_size > LARGE_VOCABULARY
+    room = BATCH_ENTRIES // denoiser.vocab_size if wordy else BATCH_SLOTS
+    size = batch_size or max(1, room // slots // setup.decoder.fan_out(slots))
+    return tuple(
+        replace(stage, rows=top + stage.rows, steps_before=steps_before + stage.steps_before)
+        for top in range(0, len(canvas), size)
+        for stage in stages(denoiser, setup.decoder, canvas[top : top + size].copy())
+    )
+
+
+def _apply(state: State, revision: Revision | None) -> None:
+    if revision is None:
+        return
+    record, state._ready = state._record, revision.ready
+    state._record = replace(record, nfe=record.nfe + revision.nfe, rounds=record.rounds + revision.rounds)
+    if restart := revision.restart:
+        state._setup = restart.setup
+        state._record = replace(state._record, tokens=restart.canvas.copy(), reveal_step=restart.reveal_step.copy())
+        state._stages, state._stages_begun = _every_stage(restart.setup, restart.canvas, None, restart.steps_before), 0
+        state._batch = _next_batch(state)
 
 
 def _next_batch(state: State) -> Batch | None:

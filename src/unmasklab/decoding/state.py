@@ -1,12 +1,13 @@
 """All that a decode has to remember between two steps."""
 
+from abc import ABC, abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowInts, SlotFlags
+from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowInts, SlotFlags, SlotInts
 from unmasklab.core.matrices import any_in_row
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import Decoder, Denoiser, Guard
@@ -28,6 +29,44 @@ class Setup:
 
     def copy(self) -> "Setup":
         return replace(self, chance=deepcopy(self.chance), guard=None if self.guard is None else self.guard.copy())
+
+
+class Pass(NamedTuple):
+    """A call of the denoiser, before any guard."""
+
+    canvas: Canvases
+    prediction: Prediction
+
+
+class Restart(NamedTuple):
+    """A canvas, of any width, on which the decoder begins anew. The record of the steps so far goes on."""
+
+    setup: Setup
+    canvas: Canvases
+    reveal_step: SlotInts
+    steps_before: int
+
+
+class Revision(NamedTuple):
+    """What a `Reviser` spent, and what came of it."""
+
+    nfe: int
+    rounds: int
+    #: A pass that it made. If the next step asks for that very canvas, it is not made again.
+    ready: Pass | None
+    restart: Restart | None
+
+
+class Reviser(ABC):
+    """A stage between two steps of one sample's decode, which may change the canvas: its length, for instance."""
+
+    @abstractmethod
+    def revise(self, setup: Setup, run: Run, latest: Pass | None) -> Revision | None:
+        """Called after each step but the last, with the run so far and that step's last pass."""
+
+    @abstractmethod
+    def copy(self) -> "Reviser":
+        """The reviser for one `State`, with a copy of its memory."""
 
 
 @dataclass(kw_only=True)
@@ -100,6 +139,8 @@ class State:
     _stages_begun: int = 0
     _batch: Batch | None = None
     _steps_taken: int = 0
+    _reviser: Reviser | None = None
+    _ready: Pass | None = None
 
     @property
     def done(self) -> bool:
@@ -123,6 +164,7 @@ class State:
             _setup=self._setup.copy(),
             _record=deepcopy(self._record),
             _taken_back=list(self._taken_back),
+            _reviser=self._reviser and self._reviser.copy(),
             _batch=self._batch and self._batch.take(np.arange(len(self._batch.samples))),
         )
 

@@ -15,7 +15,7 @@ from unmasklab.core.predictions import Prediction
 from unmasklab.core.view import Step, View
 from unmasklab.decoding.checks import check_memory, checked_step, fault
 from unmasklab.decoding.predictions import Shown, uniform_at_dead_ends
-from unmasklab.decoding.state import Batch, Setup
+from unmasklab.decoding.state import Batch, Pass, Setup
 
 ALL = slice(None)
 
@@ -41,12 +41,16 @@ class Writes(NamedTuple):
 class Turn:
     """`choose` asks the decoder, and `writes` gets the tokens. Neither changes the canvas."""
 
-    def __init__(self, setup: Setup, batch: Batch) -> None:
+    def __init__(self, setup: Setup, batch: Batch, ready: Pass | None = None) -> None:
         self.setup, self.batch, self.mask_id = setup, batch, setup.denoiser.mask_id
         self.takes_back = setup.decoder.takes_back
         self.nfe, self.rounds = np.zeros((2, len(batch.samples)), np.int64)
         #: The rows whose own canvas turned out to have no completion.
         self.dead_end = np.zeros(len(batch.samples), bool)
+        #: A call of the denoiser that was made and counted before this step, until it is used or passed over.
+        self.ready = ready
+        #: For a reviser: the last call, if that was on one canvas.
+        self.latest: Pass | None = None
         self._prediction: Prediction | None = None
         self._shown: Prediction | None = None
         self._time: RowFloats | None = None
@@ -135,10 +139,15 @@ class Turn:
 
     def _call(self, canvas: Canvases, rows: Ints | Bools | slice, t: RowFloats | None) -> Prediction:
         """The one place where a decode calls its denoiser."""
-        canvases = np.bincount(np.arange(len(self.nfe))[rows], minlength=len(self.nfe))
-        self.nfe += canvases
-        self.rounds += canvases > 0
-        prediction = self.setup.denoiser.predict_for_loop(canvas, t, self.batch.given[rows])
+        ready, self.ready = self.ready, None
+        if ready and np.array_equal(ready.canvas, canvas):
+            prediction = ready.prediction
+        else:
+            canvases = np.bincount(np.arange(len(self.nfe))[rows], minlength=len(self.nfe))
+            self.nfe += canvases
+            self.rounds += canvases > 0
+            prediction = self.setup.denoiser.predict_for_loop(canvas, t, self.batch.given[rows])
+        self.latest = Pass(canvas.copy(), prediction) if len(canvas) == 1 else None
         if self.setup.guard is not None:
             return self.setup.guard.restrict(prediction, canvas.copy(), self.batch.samples[rows])
         return uniform_at_dead_ends(prediction, self.mask_id) if self.takes_back else prediction

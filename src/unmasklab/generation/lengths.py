@@ -2,22 +2,32 @@
 
 A model that sees text after its masks writes exactly as many tokens as there are masks. So a round looks at several
 lengths at once, and the decode goes on with the one whose likeliest valid text the model is surest of.
+
+Take a span of 64 slots, four steps, and the answer `{"name": "Ada", "age": 36}`, which has 12 tokens.
+
+1. Before the first step, one round tries a *ladder* of lengths: 64, and ..., 8, 11, 15, 20, .... Say that 11 wins.
+2. A step reveals `{"name░░░░░░░}`. After each quarter of the decode, a *look* tries more or fewer masks in the longest
+   runs of them, and 12 slots win. Tokens that the guard forced on the model are masked again first.
+3. The loop goes on from the changed canvas, with the steps that are left. The winner's pass serves its next step.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import count, groupby, takewhile
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unmasklab.core.arrays import Canvases, Ints, RowFloats
+from unmasklab.constraints.tokens.writer import DeadEnd
+from unmasklab.core.arrays import Bools, Canvases, Ints
 from unmasklab.core.logits import LogitsPrediction
-from unmasklab.core.protocols import Decoder, Denoiser, Guard
+from unmasklab.core.protocols import Decoder, Guard
 from unmasklab.core.sampling import Sampler
 from unmasklab.decoding.chance import Chance
-from unmasklab.decoding.loop import begin, step
-from unmasklab.decoding.state import State
+from unmasklab.decoding.loop import begin_revised, finish
+from unmasklab.decoding.run import GIVEN, UNREVEALED, Run
+from unmasklab.decoding.state import Pass, Restart, Reviser, Revision, Setup, State
 from unmasklab.generation.requests import NoEarlyEnd, Request, guard_of, set_up
 from unmasklab.guards.constraint_guard import Completions, ConstraintGuard
 from unmasklab.pretrained.model import PretrainedModel
@@ -44,9 +54,6 @@ GREEDY = Sampler(name="greedy")
 
 #: The tokens of one hole, masks included.
 Fill = list[int]
-#: For each slot, the step that revealed it and what the model then thought of its token.
-Notes = NDArray[np.void]
-NO_NOTE = np.zeros((), [("step", np.int64), ("unsure", bool), ("forced", bool)])
 
 
 @dataclass(frozen=True)
@@ -60,93 +67,113 @@ class Decoded:
     rounds: int
 
 
-class Counted(Denoiser):
-    """Counts the model's work. The decoder's next pass is free if the search has just made it."""
+class _Round(NamedTuple):
+    """The result of trying several canvases in one call of the model."""
 
-    def __init__(self, model: PretrainedModel) -> None:
-        self.model, self.codec, self.nfe, self.rounds = model, model.codec, 0, 0
-        self.mask_id, self.vocab_size, self.end_ids = model.mask_id, model.vocab_size, model.end_ids
-        self.kept: tuple[Canvases, LogitsPrediction] | None = None
-        self.latest: LogitsPrediction | None = None
+    #: For each hole, its best option and that one's score.
+    fills: list[Fill]
+    scores: list[float]
+    canvases: int = 0
+    #: The pass on the canvas of all the best options, if that was among those tried.
+    ready: Pass | None = None
 
-    def __call__(self, canvas: Canvases, t: RowFloats) -> LogitsPrediction:
-        kept, self.kept = self.kept, None
-        if kept and np.array_equal(kept[0], canvas):
-            self.latest = kept[1]
-        else:
-            self.nfe, self.rounds = self.nfe + len(canvas), self.rounds + 1
-            self.latest = self.model(canvas, t)
-        return self.latest
-
-    def note_doubts(self, row: Ints, notes: Notes) -> None:
-        """Of the tokens that `row` has gained since the latest pass."""
-        latest, self.latest = self.latest, None
-        if latest is not None and latest.masked.shape == (1, len(row)):
-            new = latest.masked[0] & (row != self.mask_id)
-            own, likeliest = np.exp(latest.log_prob(row[None]))[0, new], latest.top_probabilities()[0, new, 0]
-            notes["unsure"][new], notes["forced"][new] = own < UNSURE, own < FORCED * likeliest
+    def revision(self, restart: Restart | None) -> Revision:
+        return Revision(self.canvases, min(self.canvases, 1), self.ready, restart)
 
 
-class LengthSearch:
-    """Decodes one request. `searched` says which holes may change their length, up to the one that they have."""
+class LengthSearch(Reviser):
+    """For one request. `searched` says which holes may change their length, up to the one that they have."""
 
     def __init__(self, model: PretrainedModel, request: Request, searched: Sequence[bool], min_new_tokens: int) -> None:
-        self.model, self.request, self.min_new_tokens = Counted(model), request, min_new_tokens
-        self.mask_id, self.block_causal = model.mask_id, model.family.block is not None
+        self.model, self.mask_id, self.min_new_tokens = model, model.mask_id, min_new_tokens
         self.most = [span.stop - span.start for span in request.prompt.spans]
+        #: The least length of each hole that is searched.
         self.least = {
             hole: max(1, guard.fewest_tokens, min_new_tokens)
             for hole, guard in enumerate(request.guards)
             if guard and searched[hole]
         }
-        #: What its guards have found so far, for the next guard: each changed canvas starts a decode anew.
+        #: With the lengths as they now are.
+        self.request = request
+        #: What its guards have found so far, for the next guard: each changed canvas gets its own.
         self.hints: Completions = {}
+        #: The looks that are left, the quarters of the decode that are over, and each hole's latest score.
+        self.looks: Sequence[Look] = ()
+        self.quarter, self.scores = 0, list[float]()
+        #: The steps before the latest change of the canvas.
+        self.steps_before = 0
+        #: For each slot, what the model thought of its token, if that was revealed since the latest look.
+        self.unsure = self.forced = np.zeros(0, bool)
+
+    def copy(self) -> "LengthSearch":
+        # All else is replaced, and never changed in place.
+        other = copy(self)
+        other.hints = dict(self.hints)
+        return other
 
     def decode(self, decoder: Decoder, chance: Chance, watch: Callable[[Request, Ints], object]) -> Decoded:
-        fills, scores = self._best([list(self._ladder(hole)) for hole in range(len(self.most))], first_round=True)
+        run = finish(self.begin(decoder, chance), watch=lambda state: watch(self.request, state.tokens[0]))
+        return Decoded(self.request, run.tokens[0], run.reveal_step[0], int(run.nfe[0]), int(run.rounds[0]))
+
+    def begin(self, decoder: Decoder, chance: Chance) -> State:
+        """The state before the first step, on the best rung of the ladder."""
+        best = self._best([list(self._ladder(hole)) for hole in range(len(self.most))], first_round=True)
+        self.request, self.scores = self.request.refilled(best.fills), best.scores
         # Where the model's own likeliest text is valid as the span stands, there is nothing to mend.
-        self.least = {hole: least for hole, least in self.least.items() if scores[hole] < np.inf}
+        self.least = {hole: least for hole, least in self.least.items() if best.scores[hole] < np.inf}
         # A changed canvas starts the decoder anew, which would lose its blocks or what it may take back.
-        looks = [] if decoder.block or decoder.takes_back or self.block_causal else list(LOOKS)
-        request, budget, steps_before, quarter = self.request.refilled(fills), decoder.steps or np.inf, 0, 0
-        state, notes = self._begin(request, decoder, chance, 0), np.full(len(request.prompt.tokens), NO_NOTE)
-        while not state.done:
-            run = step(state, in_place=True).run
-            row, steps, taken = run.tokens[0], run.reveal_step[0], steps_before + int(run.steps_run[0])
-            watch(request, row)
-            notes["step"][steps > 0] = steps_before + steps[steps > 0]
-            if state.done or not looks or taken >= budget:
-                continue
-            self.model.note_doubts(row, notes)
-            fills = request.prompt.fills(row)
-            if (reached := int(4 * max(np.mean(np.concatenate(fills) != self.mask_id), taken / budget))) <= quarter:
-                continue
-            self._keep_completions(self.guard)
-            opened, look, quarter = self._reopened(request, row, notes, scores), looks.pop(0), reached
-            better, scores = self._best([[own, *self._stretched(hole, own, look)] for hole, own in enumerate(opened)])
-            if better != fills:
-                notes = self._moved(notes, request.refilled(opened), request.refilled(better))
-                request, steps_before = request.refilled(better), taken
-                state = self._begin(request, decoder, chance, taken)
-        return Decoded(request, state.tokens[0], notes["step"], self.model.nfe, self.model.rounds)
+        self.looks = () if decoder.block or decoder.takes_back or self.model.family.block else LOOKS
+        self.unsure = self.forced = np.zeros(len(self.request.prompt.tokens), bool)
+        return begin_revised(self, best.revision(self._restart(decoder, chance, GIVEN)))
 
-    def _reopened(self, request: Request, row: Ints, notes: Notes, scores: list[float]) -> list[Fill]:
-        """The holes, with each run of unsure tokens masked again if it holds a forced one. Each is judged once."""
-        unsure = np.zeros(len(row), bool)
+    def revise(self, setup: Setup, run: Run, latest: Pass | None) -> Revision | None:
+        decoder, row, taken = setup.decoder, run.tokens[0], max(int(run.steps_run[0]), self.steps_before)
+        budget = self.steps_before + (decoder.steps or np.inf)
+        if not self.looks or taken >= budget:
+            return None
+        self._note_doubts(row, latest)
+        fills = self.request.prompt.fills(row)
+        quarter = int(4 * max(np.mean(np.concatenate(fills) != self.mask_id), taken / budget))
+        if quarter <= self.quarter:
+            return None
+        look, self.looks, self.quarter = self.looks[0], self.looks[1:], quarter
+        self._keep_completions(setup.guard)
+        row = np.where(self._doubted(), self.mask_id, row)
+        opened = self.request.prompt.fills(row)
+        best = self._best([[own, *self._stretched(hole, own, look)] for hole, own in enumerate(opened)])
+        self.request, self.scores = self.request.refilled(best.fills), best.scores
+        self.unsure = self.forced = np.zeros(len(self.request.prompt.tokens), bool)
+        if best.fills == fills:
+            return best.revision(None)
+        if decoder.steps:
+            decoder = decoder.model_copy(update={"steps": int(budget) - taken})
+        self.steps_before = taken
+        return best.revision(self._restart(decoder, setup.chance, run.reveal_step[0, row != self.mask_id]))
+
+    def _restart(self, decoder: Decoder, chance: Chance, steps: Ints | int) -> Restart:
+        """On the request as it stands. `steps` revealed its tokens, which have kept their order."""
+        setup, canvas = set_up(self.model, [self.request], decoder, chance, self.min_new_tokens, self.hints)
+        reveal_step = np.full(canvas.shape, UNREVEALED)
+        reveal_step[canvas != self.mask_id] = steps
+        return Restart(setup, canvas, reveal_step, self.steps_before)
+
+    def _note_doubts(self, row: Ints, latest: Pass | None) -> None:
+        """Of the tokens that `row` has gained since the latest pass."""
+        if latest is None:
+            return
+        new, prediction = (latest.canvas[0] == self.mask_id) & (row != self.mask_id), latest.prediction
+        own, likeliest = np.exp(prediction.log_prob(row[None]))[0], prediction.top_probabilities()[0, :, 0]
+        self.unsure = np.where(new, own < UNSURE, self.unsure)
+        self.forced = np.where(new, own < FORCED * likeliest, self.forced)
+
+    def _doubted(self) -> Bools:
+        """The slots to mask again: each run of unsure tokens that holds a forced one."""
+        unsure = np.zeros_like(self.unsure)
         for hole in self.least:
-            span = request.prompt.spans[hole]
-            unsure[span] = notes["unsure"][span] & (scores[hole] > LOST)
+            span = self.request.prompt.spans[hole]
+            unsure[span] = self.unsure[span] & (self.scores[hole] > LOST)
         runs = np.cumsum(~unsure)
-        notes["unsure"] = False
-        again = unsure & np.isin(runs, runs[unsure & notes["forced"]])
-        return request.prompt.fills(np.where(again, self.mask_id, row))
-
-    def _begin(self, request: Request, decoder: Decoder, chance: Chance, steps_taken: int) -> State:
-        if decoder.steps and steps_taken:
-            decoder = decoder.model_copy(update={"steps": decoder.steps - steps_taken})
-        setup, canvas = set_up(self.model, [request], decoder, chance, self.min_new_tokens, self.hints)
-        self.guard = setup.guard
-        return begin(setup, canvas)
+        return unsure & np.isin(runs, runs[unsure & self.forced])
 
     def _keep_completions(self, guard: Guard | None) -> None:
         inner = guard.inner if isinstance(guard, NoEarlyEnd) else guard
@@ -179,7 +206,7 @@ class LengthSearch:
             for length in dict.fromkeys(min(len(fill) + scale * change, self.most[hole]) for change in changes):
                 if length != len(fill) and length >= self.least[hole] and (left := masks + length - len(fill)) > 0:
                     changed = np.array(fill[:start] + [self.mask_id] * left + fill[start + masks :])
-                    if guard.writer.any_completion(changed, changed == self.mask_id) is not None:
+                    if not isinstance(guard.writer.any_completion(changed, changed == self.mask_id, 0), DeadEnd):
                         yield changed.tolist()
 
     def _runs(self, fill: Fill) -> list[tuple[int, int]]:
@@ -187,21 +214,16 @@ class LengthSearch:
         runs, start = [], 0
         for token, run in groupby(self.model.codec.until_end(fill)):
             length = len(list(run))
-            runs += [(start, length)] * (token == self.mask_id)
+            if token == self.mask_id:
+                runs.append((start, length))
             start += length
         return sorted(runs, key=lambda run: -run[1])
 
-    def _moved(self, notes: Notes, old: Request, new: Request) -> Notes:
-        """Each revealed token's note where the token now stands."""
-        moved = np.full(len(new.prompt.tokens), NO_NOTE)
-        moved[np.not_equal(new.prompt.tokens, self.mask_id)] = notes[np.not_equal(old.prompt.tokens, self.mask_id)]
-        return moved
-
-    def _best(self, options: list[list[Fill]], first_round: bool = False) -> tuple[list[Fill], list[float]]:
-        """Each hole's best option and its score, from one round. Canvas i has every hole's option i, or its first."""
+    def _best(self, options: list[list[Fill]], first_round: bool = False) -> _Round:
+        """Canvas i has every hole's option i, or its first."""
         tried = [[own[i if i < len(own) else 0] for own in options] for i in range(max(map(len, options)))]
         if len(tried) == 1:
-            return tried[0], [0.0] * len(options)
+            return _Round(tried[0], [0.0] * len(options))
         requests = [self.request.refilled(fills) for fills in tried]
         canvas = stack([request.prompt for request in requests])
         prediction = self.model(canvas, (canvas == self.mask_id).mean(axis=1))
@@ -212,9 +234,8 @@ class LengthSearch:
             if scores[0, hole] < LOST and len(own) > 1 and not self.request.holes[hole].choices:
                 scores[0, hole] = -np.inf
         chosen = [own[int(scores[: len(own), hole].round(3).argmax())] for hole, own in enumerate(options)]
-        if chosen in tried:
-            self.model.kept = alone[tried.index(chosen)]
-        return chosen, scores.max(axis=0).tolist()
+        ready = Pass(*alone[tried.index(chosen)]) if chosen in tried else None
+        return _Round(chosen, scores.max(axis=0).tolist(), len(tried), ready)
 
     def _scores(self, request: Request, canvas: Canvases, free: LogitsPrediction) -> list[float]:
         """For each hole, the mean log-probability of the likeliest valid text, over its masks and its end."""

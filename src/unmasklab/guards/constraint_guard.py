@@ -3,6 +3,9 @@
 Under the pattern `ab|ba`, rows that give `a` 0.9 at the first slot and 0.6 at the second weigh `ab` by 0.9 · 0.4 and
 `ba` by 0.1 · 0.6. A draw completes the whole hole by these weights, and the decoder keeps some of its slots. The guard
 remembers that completion: the next step's search is a beam, and might otherwise find none.
+
+Text that is on the canvas from the start is *given*, and no end token goes before it. A token that the decode reveals
+is not: it may have been drawn for a slot after the end.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +18,7 @@ import torch
 from torch import Tensor
 
 from unmasklab.constraints.tokens.lattice import MAX_LATTICE_EDGES, Lattice, WeighedSlots
+from unmasklab.constraints.tokens.writer import DeadEnd
 from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
@@ -27,7 +31,6 @@ from unmasklab.guards.token_guard import (
     draw_freely,
     latest_completion,
     log_probabilities,
-    no_completion,
 )
 
 # In nats, for a token outside top-p: it is drawn only where those inside make no valid text together.
@@ -49,12 +52,19 @@ class GuardedSpan(NamedTuple):
 class ConstraintGuard(Guard):
     """Holds the text of each sample's holes to their constraints. Masks outside the holes are drawn freely.
 
-    `hints` are completions from earlier decodes, which are tried where a search finds none.
+    With `hints`, it takes over a decode that began from blank holes, so none of their tokens are given. They are
+    that decode's completions, which are tried where a search finds none.
     """
+
+    #: Whether, where a search without weights may have missed a text, `check` leaves the verdict to the first draw.
+    _waits_for_model = False
 
     def __init__(self, holes: Sequence[Sequence[GuardedSpan]], hints: Completions | None = None) -> None:
         self._holes, self._hints = holes, dict(hints or {})
-        #: All that changes.
+        self._takes_over = hints is not None
+        #: The canvases that `check` saw: one for each sample, or one for all.
+        self._starts: Ints | None = None
+        #: All that changes after `check`.
         self.completions: Completions = {}
         for own in holes:
             for span, guard in own:
@@ -69,28 +79,41 @@ class ConstraintGuard(Guard):
         return self._holes[sample]
 
     def check(self, denoiser: Denoiser, canvas: Ints) -> None:
-        self.completions = {}
-        if not (completed := self.can_complete(denoiser, canvas, np.arange(len(canvas)))).all():
-            raise no_completion(int(completed.argmin()))
+        self.completions, self._starts = {}, canvas.astype(np.int64)
+        for row, (span, guard), dead_end in self._dead_ends(canvas, np.arange(len(canvas))):
+            if dead_end.certain or not self._waits_for_model:
+                raise guard.no_completion(row, canvas[row, span], dead_end, span.start)
 
     def can_complete(self, denoiser: Denoiser, canvas: Ints, samples: Ints) -> Bools:
-        # Samples often have the same text so far, which is searched once.
-        searched: dict[tuple[TokenGuard, bytes], Ints | None] = {}
         completed = np.ones(len(canvas), bool)
-        for index, (row, sample) in enumerate(zip(canvas, samples.tolist(), strict=True)):
-            for number, (span, guard) in enumerate(self.holes(sample)):
-                given = row[span].astype(np.int64)
-                if self.known(sample, number, given) is not None:
-                    continue
-                if (key := (guard, given.tobytes())) not in searched:
-                    searched[key] = guard.writer.any_completion(given, given == guard.mask_id)
-                if (completion := searched[key]) is None:
-                    completion = latest_completion(self._hints.get((sample, number), ()), given, guard.mask_id)
-                if completion is None:
-                    completed[index] = False
-                    break
-                self.remember(sample, number, completion)
+        completed[[row for row, _, _ in self._dead_ends(canvas, samples)]] = False
         return completed
+
+    def start_of(self, sample: int, row: Ints) -> Ints:
+        """The sample's canvas before any step. Until `check` has seen it, `row` stands in."""
+        return row if self._starts is None else self._starts[sample if len(self._starts) > 1 else 0]
+
+    def reach(self, sample: int, hole: GuardedSpan, row: Ints) -> int:
+        """The slots of a hole that its text must fill, to hold all that is given."""
+        return 0 if self._takes_over else hole.guard.writer.lexicon.reach(self.start_of(sample, row)[hole.span])
+
+    def _dead_ends(self, canvas: Ints, samples: Ints) -> Iterator[tuple[int, GuardedSpan, DeadEnd]]:
+        """Each row and hole for which no completion is found. Those of the others are remembered."""
+        # Samples often have the same text so far, which is searched once.
+        searched: dict[tuple[TokenGuard, bytes, int], Ints | DeadEnd] = {}
+        for index, (row, sample) in enumerate(zip(canvas, samples.tolist(), strict=True)):
+            for number, hole in enumerate(self.holes(sample)):
+                guard, tokens, reach = hole.guard, row[hole.span].astype(np.int64), self.reach(sample, hole, row)
+                if self.known(sample, number, tokens) is not None:
+                    continue
+                if (key := (guard, tokens.tobytes(), reach)) not in searched:
+                    searched[key] = guard.writer.any_completion(tokens, tokens == guard.mask_id, reach)
+                if not isinstance(found := searched[key], DeadEnd):
+                    self.remember(sample, number, found)
+                elif (hint := latest_completion(self._hints.get((sample, number), ()), tokens, guard.mask_id)) is None:
+                    yield index, hole, found
+                else:
+                    self.remember(sample, number, hint)
 
     def restrict(self, prediction: Prediction, canvas: Ints, samples: Ints) -> "ConstrainedPrediction":
         if not isinstance(prediction, LogitsPrediction):
@@ -110,6 +133,8 @@ class ConstraintGuard(Guard):
 
 class SpanGuard(ConstraintGuard):
     """What `constraint_guard` makes for a user's own canvas: every sample has one hole, with all its masks."""
+
+    _waits_for_model = True
 
     def __init__(self, span: slice, guard: TokenGuard) -> None:
         super().__init__([[GuardedSpan(span, guard)]])
@@ -147,9 +172,10 @@ class _Open(NamedTuple):
     given: Ints
     #: Its rows among the logits.
     rows: slice
+    reach: int
 
     def span(self, logs: Any) -> WeighedSlots:
-        return WeighedSlots(self.given, self.given == self.hole.guard.mask_id, logs)
+        return WeighedSlots(self.given, self.given == self.hole.guard.mask_id, logs, self.reach)
 
 
 class ConstrainedPrediction(Prediction):
@@ -204,12 +230,22 @@ class ConstrainedPrediction(Prediction):
         for one in self._open():
             span = one.hole.span
             asked = where[one.row, span]
-            if asked.any() and (filled := self._fill(one, asked, sampler, rng)) is not None:
+            if not asked.any():
+                continue
+            if isinstance(filled := self._fill(one, asked, sampler, rng), DeadEnd):
+                self._refuse_unless_draft(one, filled)
+            else:
                 tokens[one.row, span], free[one.row, span] = filled, False
                 self._guard.remember(*one.key, filled)
         if free.any():
             tokens[free] = self._free.draw(free, sampler, rng)
         return tokens[where]
+
+    def _refuse_unless_draft(self, one: _Open, dead_end: DeadEnd) -> None:
+        """A decode leaves its first canvas only for one with a known completion, so any other is a decoder's draft."""
+        (sample, _), (span, guard) = one.key, one.hole
+        if np.array_equal(one.given, self._guard.start_of(sample, self._canvas[one.row])[span]):
+            raise guard.no_completion(sample, one.given, dead_end, span.start)
 
     def _open(self) -> Iterator[_Open]:
         # For each slot of the flattened canvas, how many rows of the logits come before it.
@@ -219,14 +255,15 @@ class ConstrainedPrediction(Prediction):
                 row_start = row * self._canvas.shape[1]
                 first, stop = int(before[row_start + hole.span.start]), int(before[row_start + hole.span.stop])
                 if first < stop:
-                    yield _Open(row, (sample, number), hole, self._canvas[row, hole.span], slice(first, stop))
+                    tokens, reach = self._canvas[row, hole.span], self._guard.reach(sample, hole, self._canvas[row])
+                    yield _Open(row, (sample, number), hole, tokens, slice(first, stop), reach)
 
-    def _fill(self, one: _Open, asked: Bools, sampler: Sampler, rng: np.random.Generator) -> Ints | None:
+    def _fill(self, one: _Open, asked: Bools, sampler: Sampler, rng: np.random.Generator) -> Ints | DeadEnd:
         writer = one.hole.guard.writer
         greedy = sampler.name == "greedy" or sampler.temperature < LEAST_TEMPERATURE
         plain = greedy or not sampler.sharpens
         logits = self._free.logits[one.rows] if plain else self._sharpened(one, asked, sampler)
-        if writer.is_valid(tokens := draw_freely(logits, one.given, self.mask_id, greedy, rng)):
+        if writer.is_valid(tokens := draw_freely(logits, one.given, self.mask_id, greedy, rng), one.reach):
             return tokens
         first = self._lattices.get(one.rows.start) if plain else None
         span = first.span if first else one.span(log_probabilities(logits))

@@ -15,7 +15,7 @@ from torch import Tensor
 from unmasklab.constraints.constraint import KEPT, Constraint, ConstraintNotice, JsonSchema, load_constraint
 from unmasklab.constraints.tokens.lattice import WeighedSlots
 from unmasklab.constraints.tokens.lexicon import read_lexicon
-from unmasklab.constraints.tokens.writer import Writer
+from unmasklab.constraints.tokens.writer import DeadEnd, Writer
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.logits import LogitsPrediction
@@ -25,6 +25,8 @@ from unmasklab.core.sampling import Sampler
 LEAST_TEMPERATURE = 0.05
 # The latest completions that a guard remembers, so that the slots which a caller kept of one can always be completed.
 MAX_REMEMBERED = 4_096
+# The slots that an error quotes before the one at fault.
+SHOWN = 8
 
 _writer = lru_cache(maxsize=KEPT)(Writer)
 
@@ -124,7 +126,7 @@ class TokenGuard:
         logits
             The model's logits at the span's slots, on any device.
         ids
-            The span's tokens, of which those that are not masks stay.
+            The span's tokens, of which those that are not masks stay. No end token is put before their text.
         temperature
             0 is greedy: if the likeliest tokens are valid, they come back unchanged. Others draw on torch's seed.
 
@@ -136,7 +138,7 @@ class TokenGuard:
         Raises
         ------
         InputError
-            If no valid text is found that completes a row.
+            If no valid text is found that completes a row. It names the row and the slot.
         """
         self._check(logits, ids, temperature)
         tokens, greedy = ids.cpu().numpy().astype(np.int64), temperature < LEAST_TEMPERATURE
@@ -150,10 +152,10 @@ class TokenGuard:
             if not rows.amax(dim=1).isfinite().all():
                 raise InputError(f"the logits of row {row} hold NaN or +inf, or ban every token of a slot")
             filled = self._fill(rows if greedy else rows.div_(min(temperature, 1e30)), given, greedy, rng)
-            if filled is None:
+            if isinstance(filled, DeadEnd):
                 if masked.all():
                     self.check_fits(len(given))
-                raise no_completion(row)
+                raise self.no_completion(row, given, filled)
             tokens[row] = filled
             self._remembered.appendleft(filled)
         return torch.as_tensor(tokens, dtype=ids.dtype, device=ids.device)
@@ -165,18 +167,41 @@ class TokenGuard:
                 f"{self.writer.lexicon.tokens.max():,}; give the model's own tokenizer"
             )
 
-    def _fill(self, logits: Tensor, given: Ints, greedy: bool, rng: np.random.Generator) -> Ints | None:
+    def _fill(self, logits: Tensor, given: Ints, greedy: bool, rng: np.random.Generator) -> Ints | DeadEnd:
+        """A caller's loop may keep what an earlier draw put after its end. That counts as given text where it can."""
         masked, writer = given == self.mask_id, self.writer
-        free = draw_freely(logits, given, self.mask_id, greedy, rng)
-        if writer.is_valid(free):
+        free, reach = draw_freely(logits, given, self.mask_id, greedy, rng), writer.lexicon.reach(given)
+        if writer.is_valid(free, reach):
             return free
         if not masked.any():
-            return None
-        span = WeighedSlots(given, masked, log_probabilities(logits))
+            return writer.any_completion(given, masked, reach)
         # A blank span's draw must not depend on earlier ones.
         known = None if masked.all() else latest_completion(self._remembered, given, self.mask_id)
-        filled = writer.complete(span, greedy, rng, known)
-        return writer.any_completion(given, masked) if filled is None and masked.all() else filled
+        span = WeighedSlots(given, masked, log_probabilities(logits), reach)
+        if known is None or writer.is_valid(known, reach):
+            filled = writer.complete(span, greedy, rng, known)
+            return writer.any_completion(given, masked, reach) if isinstance(filled, DeadEnd) else filled
+        if greedy and writer.lexicon.pieces(free) == writer.lexicon.pieces(known):
+            return free
+        filled = writer.complete(span, greedy, rng, None)
+        if isinstance(filled, DeadEnd):
+            held = writer.lexicon.reach(given[: writer.lexicon.text_length(known)])
+            return writer.complete(span._replace(reach=held), greedy, rng, known)
+        return filled
+
+    def no_completion(self, row: int, given: Ints, dead_end: DeadEnd, first_slot: int = 0) -> InputError:
+        # For the package itself. `given` is a span that starts at `first_slot` of its row.
+        slot, lexicon = dead_end.slot, self.writer.lexicon
+        names = [
+            "░"
+            if token == self.mask_id
+            else lexicon.spelt.get(token, b"").decode(errors="replace") or f"<token {token}>"
+            for token in given[max(slot - SHOWN, 0) : slot + 1].tolist()
+        ]
+        return InputError(
+            f"found no text that the constraint accepts and that completes the canvas in row {row}: none gets past "
+            f"slot {first_slot + slot}, at the end of {''.join(names)!r}; mask or change the tokens there or before it"
+        )
 
     def _check(self, logits: Tensor, ids: Tensor, temperature: float) -> None:
         if not isinstance(logits, Tensor) or not isinstance(ids, Tensor) or ids.is_floating_point():
@@ -212,9 +237,3 @@ def latest_completion(completions: Iterable[Ints], given: Ints, mask_id: int) ->
     slots = np.flatnonzero(given != mask_id)
     wanted = given[slots].tobytes()
     return next((one for one in completions if len(one) == len(given) and one[slots].tobytes() == wanted), None)
-
-
-def no_completion(row: int) -> InputError:
-    return InputError(
-        f"found no text that the constraint accepts and that completes the canvas in row {row}; mask more of its slots"
-    )

@@ -1,34 +1,44 @@
 """The search from left to right, and the lattice of token strings that it leaves.
 
-Paths that reach one configuration are merged, so while no slot has more configurations than the beam is wide, the
-lattice holds every text, and its sums, draws and maximum are exact.
+Take the pattern `a+b?`, three masked slots, and the tokens `a`, `b` and END. A *node* is where the parser stands
+between two slots: S at the start, A after some `a`, B after the `b`, and E after an end token. A *layer* is one slot's
+edges:
+
+    slot 0      slot 1        slot 2
+    S -a-> A    A -a-> A      A -a-> A    A -b-> B    A -END-> E
+                A -b-> B      B -END-> E
+                A -END-> E    E -any-> E
+
+An edge weighs what the model gives its tokens at that slot, and a given token weighs 1. Were `b` given at slot 2, no
+text could end before it: slot 1 would lose its END, and `aab` alone would be left.
+
+A layer is made in three steps: list the edges that leave the nodes, merge those that reach the same node, and cut the
+nodes down to the beam. While the beam cuts nothing, the lattice holds every text, and its sums, draws and maximum are
+exact. A draw then walks it from right to left.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from unmasklab.constraints.terms.terms import NEVER
+from unmasklab.constraints.tokens import lattice_kernels as kernels
 from unmasklab.constraints.tokens.graph import ANY_TOKEN, Graph
 from unmasklab.constraints.tokens.graph_kernels import DEAD, ENDED
+from unmasklab.constraints.tokens.lattice_kernels import OWED_RANKS, STAYS, SUM, TOP, USELESS
 from unmasklab.constraints.tokens.token_sets import pick, spread, weigh
 from unmasklab.core.arrays import Bools, Floats, Ints
-from unmasklab.core.compiling import compiled
 
 # Edges in one lattice. Past them, even a regex's search narrows its beam.
 MAX_LATTICE_EDGES = 10_000_000
 NARROWED = 64
 # The beam is this many times as wide before a given token, which is cheap to try and rules most nodes out.
 BEFORE_GIVEN = 4
-# In nats: what is this far below another weight adds nothing to it that the model's float32 could show.
-NEGLIGIBLE = 24.0
-# Configurations that owe more bytes than this beyond the least are ranked as if they owed alike.
-OWED_RANKS = 1024
-# The two kinds of weight: of all strings together, and of the best.
-SUM, TOP = range(2)
+# The tries at one dead end: how many slots the search goes back, and how wide its beam is from there.
+RETRIES = ((6, 128), (24, 512), (96, 512), (100_000, 512), (24, 4_096))
+# Nodes that one search may go through in all its tries.
+MAX_RETRIED_NODES = 400_000
 
 
 class WeighedSlots(NamedTuple):
@@ -38,6 +48,17 @@ class WeighedSlots(NamedTuple):
     masked: Bools
     #: For each masked slot, every token's log-probability in float32. Without any, the shortest text wins.
     logs: Any
+    #: The text fills at least so many slots, so that it holds all its given tokens.
+    reach: int = 0
+
+
+class Beam(NamedTuple):
+    #: The nodes that it keeps at a slot.
+    width: int
+    #: It drops nothing at all until a slot has more nodes than this.
+    whole: int = 0
+    #: Whether it goes back from a dead end, and tries again with more nodes.
+    retries: bool = False
 
 
 class _Layer(NamedTuple):
@@ -93,147 +114,126 @@ class Lattice:
         for slot, layer in reversed(list(enumerate(self.layers))):
             onward, after = after, np.full(layer.before.shape[1], -np.inf)
             factors = np.zeros(len(layer.sets))
-            _back(layer.sources, layer.targets, layer.weights, layer.before, onward, after, factors)
+            kernels.back(layer.sources, layer.targets, layer.weights, layer.before, onward, after, factors)
             if self.span.masked[slot]:
                 spread(self.graph, self.span.logs[rows[slot]], layer.sets, factors, out[rows[slot]])
 
 
-def search(
-    graph: Graph, span: WeighedSlots, greedy: bool, width: int, guides: Sequence[Ints] = (), whole: int = 0
-) -> Lattice:
-    """A `greedy` one serves only the best string. The beam never drops `guides`, which complete the span.
+def search(graph: Graph, span: WeighedSlots, greedy: bool, beam: Beam, guides: Sequence[Ints] = ()) -> Lattice:
+    """A `greedy` one serves only the best string. The beam never drops `guides`, which complete the span."""
+    walk = _Walk(graph, span, greedy, beam.whole, guides)
+    walk.go_on(beam.width, len(span.tokens))
+    return _past_dead_ends(walk, beam.width) if beam.retries else walk.lattice()
 
-    It drops nothing at all until a slot has more than `whole` nodes.
-    """
-    nodes, scores, layers = np.array([graph.start]), np.zeros((2, 1)), list[_Layer]()
-    places, logs = graph.lexicon.places_of(np.array([span.tokens, *guides]).T), iter(span.logs)
-    guided, edges, complete = np.full(len(guides), graph.start), 0, True
-    for slot, masked in enumerate(span.masked.tolist()):
-        if masked:
-            sources, arcs = graph.arcs(nodes)
-            sets, targets = arcs.T.copy()
-            weights = weigh(graph, next(logs), sets) if len(span.logs) else np.full((2, len(sets)), -1.0) * (sets >= 0)
+
+def _past_dead_ends(walk: "_Walk", width: int) -> Lattice:
+    """A given token may need a node that the beam dropped, most often just before it. Gives the furthest try."""
+    furthest, tries, budget = walk.lattice(), 0, walk.visited + MAX_RETRIED_NODES
+    while not furthest.found and not furthest.complete and tries < len(RETRIES) and walk.visited < budget:
+        dead_end, (back, wider) = len(furthest.layers), RETRIES[tries]
+        walk.go_back(max(dead_end - back, 0))
+        walk.go_on(max(width, wider), dead_end)
+        walk.go_on(width, len(walk.span.tokens))
+        tried = walk.lattice()
+        tries = 0 if len(tried.layers) > dead_end else tries + 1
+        if tried.found or len(tried.layers) >= dead_end:
+            furthest = tried
+    return furthest
+
+
+class _Front(NamedTuple):
+    """Where the search stands between two slots."""
+
+    nodes: Ints
+    #: As `_Layer.before`.
+    scores: Floats
+    #: The node that each guide has reached.
+    guided: Ints
+    #: Of all the layers so far.
+    edges: int
+    complete: bool
+
+
+class _Walk:
+    """Makes one layer after another. `fronts[i]` is the front before slot i."""
+
+    def __init__(self, graph: Graph, span: WeighedSlots, greedy: bool, whole: int, guides: Sequence[Ints]) -> None:
+        self.graph, self.span, self.greedy, self.whole = graph, span, greedy, whole
+        #: For each slot, the place in the lexicon of its own token, and then that of each guide's.
+        self.places = graph.lexicon.places_of(np.array([span.tokens, *guides]).T)
+        self.row_of_slot = span.masked.cumsum() - 1
+        self.layers: list[_Layer] = []
+        self.fronts = [_Front(np.array([graph.start]), np.zeros((2, 1)), np.full(len(guides), graph.start), 0, True)]
+        self.visited = 0
+
+    def lattice(self) -> Lattice:
+        return Lattice(self.graph, self.span, list(self.layers), self.fronts[-1].scores, self.fronts[-1].complete)
+
+    def go_on(self, width: int, stop: int) -> None:
+        """Up to the slot `stop`, unless no text is left before it, or all have ended."""
+        while len(self.layers) < stop and (self.fronts[-1].nodes != ENDED).any():
+            self._add_layer(len(self.layers), self.fronts[-1], width)
+
+    def go_back(self, slot: int) -> None:
+        slot = min(slot, len(self.layers) - 1)
+        del self.layers[slot:], self.fronts[slot + 1 :]
+
+    def _add_layer(self, slot: int, front: _Front, width: int) -> None:
+        sources, sets, configurations, weights = self._edges(slot, front.nodes)
+        nodes, scores, targets = self._merged(sources, configurations, weights, front.scores)
+        guided = self.graph.follow(front.guided, self.places[slot, 1:]) if len(front.guided) else front.guided
+        if slot == len(self.span.tokens) - 1:
+            kept, is_all = self.graph.may_end(nodes), True
         else:
-            targets = graph.follow(nodes, places[slot, 0])
-            (sources,) = (targets != DEAD).nonzero()
-            sets, targets, weights = np.zeros_like(sources), targets[sources], np.zeros((2, len(sources)))
-        guided = graph.follow(guided, places[slot, 1:]) if guides else guided
-        nodes, reached = np.empty_like(targets), np.empty_like(weights)
+            kept, is_all = self._beam(nodes, scores, guided, self._room(slot, front, len(nodes), width))
+        used, alive, new_number = np.flatnonzero(kept[targets]), np.flatnonzero(kept), kept.cumsum() - 1
+        sources, targets, sets = (
+            part.astype(np.int32) for part in (sources[used], new_number[targets[used]], sets[used])
+        )
+        self.layers.append(_Layer(sources, targets, sets, weights.take(used, axis=1), front.scores))
+        edges, complete = front.edges + len(used), front.complete and is_all
+        self.fronts.append(_Front(nodes[alive], scores.take(alive, axis=1), guided, edges, complete))
+        self.visited += len(alive)
+
+    def _edges(self, slot: int, nodes: Ints) -> tuple[Ints, Ints, Ints, Floats]:
+        """Each edge's source among `nodes`, its set of tokens, the configuration that it leads to, and its weights."""
+        graph, span = self.graph, self.span
+        if not span.masked[slot]:
+            targets = graph.follow(nodes, self.places[slot, 0])
+            sources = np.flatnonzero((targets != DEAD) & ((targets != ENDED) | (slot >= span.reach)))
+            return sources, np.zeros_like(sources), targets[sources], np.zeros((2, len(sources)))
+        sources, arcs = graph.arcs(nodes)
+        if slot < span.reach:
+            goes_on = arcs[:, 1] != ENDED
+            sources, arcs = sources[goes_on], arcs[goes_on]
+        sets, targets = arcs.T.copy()
+        if len(span.logs):
+            return sources, sets, targets, weigh(graph, span.logs[self.row_of_slot[slot]], sets)
+        return sources, sets, targets, np.tile(np.where(sets == ANY_TOKEN, 0.0, -1.0), (2, 1))
+
+    def _merged(self, sources: Ints, targets: Ints, weights: Floats, before: Floats) -> tuple[Ints, Floats, Ints]:
+        """The distinct targets, their scores, and for each edge its target's number among them."""
+        nodes, scores = np.empty_like(targets), np.empty_like(weights)
         table = np.zeros(2 << len(targets).bit_length(), np.int32)
-        nodes = nodes[: _merge(sources, targets, weights, scores, greedy, table, nodes, reached)]
-        if slot == len(span.masked) - 1:
-            kept = graph.may_end(nodes)
-        else:
-            room = (width if edges < MAX_LATTICE_EDGES else NARROWED) * (1 if span.masked[slot + 1] else BEFORE_GIVEN)
-            room = len(nodes) if complete and room < len(nodes) <= whole else room
-            kept, is_all = _beam(nodes, reached, graph.owed(nodes), guided, greedy, room)
-            complete &= is_all
-        (used,), (alive,), numbers = kept[targets].nonzero(), kept.nonzero(), kept.cumsum() - 1
-        ends = (part.astype(np.int32) for part in (sources[used], numbers[targets[used]], sets[used]))
-        layers.append(_Layer(*ends, weights.take(used, axis=1), scores))  # type: ignore[call-arg]
-        nodes, scores, edges = nodes[alive], reached.take(alive, axis=1), edges + len(used)
-        if not len(nodes) or (len(nodes) == 1 and nodes[0] == ENDED):
-            break
-    return Lattice(graph, span, layers, scores, complete)
+        count = kernels.merge(sources, targets, weights, before, self.greedy, table, nodes, scores)
+        return nodes[:count], scores, targets
 
+    def _room(self, slot: int, front: _Front, nodes: int, width: int) -> int:
+        """How many nodes may compete their way into the beam after this slot."""
+        room = width if front.edges < MAX_LATTICE_EDGES else NARROWED
+        if not self.span.masked[slot + 1]:
+            room *= BEFORE_GIVEN
+        return max(room, nodes) if front.complete and nodes <= self.whole else room
 
-def _beam(nodes: Ints, reached: Floats, owed: Ints, guided: Ints, greedy: bool, width: int) -> tuple[Bools, bool]:
-    """Which nodes to keep, and whether those are all that matter."""
-    regrets, best = np.empty(len(nodes)), np.empty(OWED_RANKS + 1)
-    if _rank(nodes, reached, owed, guided, greedy, best, regrets) <= width:
-        return regrets < np.inf, True
-    kept = regrets < 0
-    room = width + np.count_nonzero(kept)
-    # A tie goes to the first.
-    (near,) = (regrets <= np.partition(regrets, room)[room]).nonzero()
-    kept[near[regrets[near].argsort(kind="stable")[:room]]] = True
-    return kept, False
-
-
-@compiled()
-def _rank(nodes: Ints, reached: Floats, owed: Ints, guided: Ints, greedy: bool, best: Floats, regrets: Floats) -> int:
-    """Write each node's regret: below 0 if it must stay, and infinite if it is of no use. Counts the others.
-
-    By score alone a beam would fill with texts that put off what they owe, such as a required key. So a node is
-    measured against the best one that owes no more, and each that beats all those stays, however narrow the beam.
-    """
-    kind, least, ended_sum, ended_top = TOP if greedy else SUM, NEVER, -math.inf, -math.inf
-    for node in range(len(nodes)):
-        least = owed[node] if owed[node] < least else least
-        if nodes[node] == ENDED:
-            ended_sum, ended_top = reached[SUM, node], reached[TOP, node]
-    for rank in range(len(best)):
-        best[rank] = -math.inf
-    for node in range(len(nodes)):
-        matters = reached[TOP, node] >= ended_top or (not greedy and reached[SUM, node] >= ended_sum - NEGLIGIBLE)
-        regrets[node] = 0.0 if matters and owed[node] < NEVER else math.inf
-        # From here on it is a rank.
-        owed[node] = owed[node] - least + 1 if owed[node] - least < OWED_RANKS else OWED_RANKS
-        if regrets[node] == 0 and reached[kind, node] > best[owed[node]]:
-            best[owed[node]] = reached[kind, node]
-    for rank in range(1, len(best)):
-        best[rank] = best[rank] if best[rank] > best[rank - 1] else best[rank - 1]
-    count = 0
-    for node in range(len(nodes)):
-        if regrets[node] == 0:
-            score, rank = reached[kind, node], owed[node]
-            leads = best[rank - 1] < score == best[rank]
-            if leads:
-                # So that no other node leads with the same score.
-                best[rank] += 1e-9
-            for guide in guided:
-                leads |= nodes[node] == guide
-            # A tie goes to the node that owes less.
-            regrets[node] = -1.0 if leads or nodes[node] == ENDED else best[rank] - score + 1e-6 * rank
-            count += regrets[node] >= 0
-    return count
-
-
-@compiled()
-def _added(one: float, other: float) -> float:
-    """The log of a sum of exponentials."""
-    larger, gap = (one, other - one) if one > other else (other, one - other)
-    return larger + math.log(1 + math.exp(gap)) if gap > -NEGLIGIBLE else larger
-
-
-@compiled()
-def _merge(
-    sources: Ints,
-    targets: Ints,
-    weights: Floats,
-    before: Floats,
-    greedy: bool,
-    table: Any,
-    nodes: Ints,
-    reached: Floats,
-) -> int:
-    """Write the distinct targets in their first order, with their scores. `targets` become indices among them.
-
-    `table` is a hash table of those indices plus one, whose size is a power of two.
-    """
-    count = 0
-    for edge in range(len(targets)):
-        total, top = before[SUM, sources[edge]] + weights[SUM, edge], before[TOP, sources[edge]] + weights[TOP, edge]
-        entry = (targets[edge] * 0x2545F4914F6CDD1D >> 36) & (len(table) - 1)
-        while table[entry] and nodes[table[entry] - 1] != targets[edge]:
-            entry = (entry + 1) & (len(table) - 1)
-        node = table[entry] - 1
-        if node < 0:
-            node, count = count, count + 1
-            table[entry], nodes[node], reached[SUM, node], reached[TOP, node] = count, targets[edge], total, top
-        else:
-            reached[SUM, node] = total if greedy else _added(reached[SUM, node], total)
-            reached[TOP, node] = top if top > reached[TOP, node] else reached[TOP, node]
-        targets[edge] = node
-    return count
-
-
-@compiled()
-def _back(
-    sources: Any, targets: Any, weights: Floats, before: Floats, after: Floats, earlier: Floats, factors: Floats
-) -> None:
-    """Write the backward weights before a layer, and each edge's probability over its own weight."""
-    for edge in range(len(sources)):
-        if after[targets[edge]] > -math.inf:
-            earlier[sources[edge]] = _added(earlier[sources[edge]], weights[SUM, edge] + after[targets[edge]])
-            factors[edge] = math.exp(before[SUM, sources[edge]] + after[targets[edge]])
+    def _beam(self, nodes: Ints, scores: Floats, guided: Ints, room: int) -> tuple[Bools, bool]:
+        """Which nodes to keep, and whether those are all that matter."""
+        ranks, regrets, best = np.empty_like(nodes), np.empty(len(nodes)), np.full(OWED_RANKS + 1, -np.inf)
+        kernels.rank_by_debt(nodes, scores, self.graph.owed(nodes), self.greedy, ranks)
+        if kernels.find_regrets(nodes, scores[TOP if self.greedy else SUM], ranks, guided, best, regrets) <= room:
+            return regrets < USELESS, True
+        kept = regrets == STAYS
+        room += int(np.count_nonzero(kept))
+        # A tie goes to the first.
+        near = np.flatnonzero(regrets <= np.partition(regrets, room)[room])
+        kept[near[regrets[near].argsort(kind="stable")[:room]]] = True
+        return kept, False

@@ -65,11 +65,19 @@ class Lexicon:
     def places_of(self, tokens: Ints) -> Ints:
         return self.places[np.clip(tokens, -1, len(self.places) - 1)]
 
+    def text_length(self, tokens: Sequence[int] | Ints) -> int:
+        """The slots before the first end token."""
+        listed = np.asarray(tokens).tolist()
+        return next((slot for slot, token in enumerate(listed) if token in self.end_ids), len(listed))
+
+    def reach(self, tokens: Ints) -> int:
+        """The slots up to the last token of text before any end token. Masks and padding are no text."""
+        (slots,) = np.nonzero(self.places_of(tokens[: self.text_length(tokens)]) != NO_PLACE)
+        return int(slots[-1]) + 1 if len(slots) else 0
+
     def pieces(self, tokens: Sequence[int] | Ints) -> list[bytes | None]:
         """The bytes of each token before the first end token; None for one that is no text."""
-        listed = np.asarray(tokens).tolist()
-        end = next((slot for slot, token in enumerate(listed) if token in self.end_ids), len(listed))
-        return [self.spelt.get(token) for token in listed[:end]]
+        return [self.spelt.get(token) for token in np.asarray(tokens)[: self.text_length(tokens)].tolist()]
 
     def bytes_of(self, tokens: Sequence[int] | Ints) -> bytes:
         """Up to the first end token. One that is no text gives a byte that UTF-8 never has."""
