@@ -144,7 +144,7 @@ class Turn:
             prediction = ready.prediction
         else:
             canvases = np.bincount(np.arange(len(self.nfe))[rows], minlength=len(self.nfe))
-            self.nfe += canvases
+            self.nfe += canvases * self.setup.denoiser.canvases_per_row
             self.rounds += canvases > 0
             prediction = self.setup.denoiser.predict_for_loop(canvas, t, self.batch.given[rows])
         self.latest = Pass(canvas.copy(), prediction) if len(canvas) == 1 else None
