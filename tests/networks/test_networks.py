@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from conftest import ROOT
 from reference import EOS, MASK, Enumeration
 from scipy.special import entr, ndtr
 from support import enumerated_kl, oracle_of
@@ -81,6 +82,13 @@ def test_with_the_oracle_eq8_is_the_entropy(name, prior):
     mean, error = oracle_loss(oracle, Loss(name="eq8", schedule=UNIFORM, steps=0))
     assert error < 0.04
     assert mean == pytest.approx(entr(Enumeration(oracle.grammar, 8, prior).p).sum(), abs=4 * error)
+
+
+def test_under_a_users_noise_eq8_is_the_entropy_too():
+    oracle, comb = oracle_of("L4", 8), ul.load_decoder(f"{ROOT}/examples/comb.py:Comb:lag=0.25", 1)
+    mean, error = oracle_loss(oracle, Loss(name="eq8", schedule=comb, steps=0))
+    assert error < 0.1
+    assert mean == pytest.approx(entr(Enumeration(oracle.grammar, 8, "strings").p).sum(), abs=4 * error)
 
 
 def test_under_gaussian_noise_eq8_is_the_entropy_between_its_first_and_last_canvas():

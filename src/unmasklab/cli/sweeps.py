@@ -91,7 +91,7 @@ def report(
     Parameters
     ----------
     folders
-        Folders that hold a results.csv, a split or code-eval's scores, or such files.
+        Folders that hold a results.csv, a split, code-eval's scores or saved evaluations, or such files.
     out_dir
         Where the report goes; beside the first results by default.
     """

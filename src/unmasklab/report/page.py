@@ -25,6 +25,7 @@ from unmasklab.harness.humaneval.scores import (
     with_interval,
 )
 from unmasklab.report.drawings import plan_drawings, render
+from unmasklab.report.generalisation import Generalisation
 from unmasklab.report.ranking import ranking_section
 from unmasklab.report.split import split_section
 from unmasklab.report.templating import PAGE, TEMPLATES
@@ -36,6 +37,7 @@ from unmasklab.study.caveats import CAVEATS
 from unmasklab.study.claims import CLAIMS
 from unmasklab.study.evidence import study_panels
 from unmasklab.study.grid import study_grids
+from unmasklab.training.records import evaluations_in
 
 #: The contents of figures' files, by their names.
 Pictures = dict[str, bytes]
@@ -50,10 +52,16 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
     splits, figures = list(map(split_section, split_folders)), Pictures()
     code = [_code_section(table, figures, number) for number, table in enumerate(code_scores, start=1)]
     grammars = _grammar_sections(rows, figures, worker_count(workers)) if rows else {}
+    evaluations = [path for source in sources for path in evaluations_in(source)]
+    networks = Generalisation(evaluations) if evaluations else None
+    if networks:
+        networks.check_tables(folder)
+        figures |= networks.figures
     page = TEMPLATES.get_template("page.html").render(
         parent="report.html" if rows else "base.html",
         splits=splits,
         code=code,
+        networks=networks,
         label=label,
         with_interval=with_interval,
         **grammars,
@@ -65,6 +73,8 @@ def write_report(sources: Sequence[Path], folder: Path, workers: int | None = No
     left_over = [path for path in _pictures_on_the_page(folder) if path.name not in figures]
     for kind, path, content in outputs:
         kind.write(path, content)
+    if networks:
+        networks.write_tables(folder)
     for path in left_over:
         path.unlink()
     return folder / "report.html"
@@ -87,12 +97,12 @@ def _find_tables(sources: Sequence[Path]) -> tuple[list[Path], list[Path], list[
     for source in sources:
         paths = source, *(source / name for name in (RESULTS_FILE, SCORES_FILE, SPLIT_FILE))
         found = [path for path in paths if path.is_file() or (path.name == RESULTS_FILE and journal_of(path).is_file())]
-        if not found:
+        if not found and not evaluations_in(source):
             raise InputError(
-                f"cannot read {source / RESULTS_FILE}, {SCORES_FILE} or {SPLIT_FILE}; "
-                "run a sweep, `code-eval score` or `split` first"
+                f"cannot read {source / RESULTS_FILE}, {SCORES_FILE}, {SPLIT_FILE} or eval-*.json; "
+                "run a sweep, `code-eval score`, `split` or `eval --save` first"
             )
-        tables += found
+        tables += [path for path in found if path.suffix.lower() != ".json"]
     code_scores = [table for table in tables if table.name == SCORES_FILE]
     splits = [table for table in tables if table.with_suffix(".jsonl").name == SPLIT_FILE]
     results = [table for table in tables if table not in code_scores + splits]
