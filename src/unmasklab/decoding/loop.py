@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmasklab.core.arrays import Canvases
-from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.matrices import put_at
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, check_denoiser
@@ -64,6 +63,7 @@ def decode(
         The seed of every random choice.
     canvas
         One partial canvas for all samples, (slot,), or one for each, (sample, slot). By default the denoiser's blank.
+        A pretrained model's rows may be padded, or differ in length.
     sampler
         "categorical" or "greedy"; or a `Sampler`, which brings its own `temperature`, `top_p` and `top_k`.
     temperature
@@ -123,8 +123,7 @@ def start(
     given = denoiser.blank if canvas is None else canvas
     if given is None:
         raise InputError("this denoiser has no blank canvas; pass canvas=")
-    slots = None if denoiser.blank is None else len(denoiser.blank)
-    starts = check_canvas(given, slots, denoiser.vocab_size, or_single=True)
+    starts = denoiser.checked_canvases(given)
     draws = Draws(samples=len(starts) if samples is None else samples, seed=seed)
     chance = Chance(as_sampler(sampler, temperature, top_p, top_k), draws.seed, denoiser.mask_id)
     guarding = choose_guard(guard, denoiser)
@@ -249,7 +248,7 @@ def _next_batch(state: State) -> Batch | None:
         batch = Batch.of(stage, record.tokens[stage.rows], steps == GIVEN, before, record.mask_id)
         going = (batch.masked_at_start > 0) & ~record.dead_end[stage.rows]
         if going.any():
-            return batch if going.all() else batch.take(np.flatnonzero(going))
+            return (batch if going.all() else batch.take(np.flatnonzero(going))).opened(state._setup.denoiser)
     return None
 
 

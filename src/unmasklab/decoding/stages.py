@@ -30,17 +30,19 @@ def stages(denoiser: Denoiser, decoder: Decoder, canvas: Ints) -> Iterator[Stage
         return
     masked = canvas[rows] == denoiser.mask_id
     span = _masked_span(masked)
-    if decoder.block is not None and decoder.block < (span[:, 1] - span[:, 0]).max():
-        # They start at a row's first masked slot.
-        block = (np.arange(masked.shape[1]) - span[:, :1]) // decoder.block
-        yield from _blocks(rows, masked, block, decoder.steps)
-        return
-    own = denoiser.attention_blocks_of(canvas[rows])
-    if own is not None and decoder.block is None:
+    if (own := denoiser.attention_blocks_of(canvas[rows])) is not None:
+        if decoder.block is not None:
+            # Like the model's own blocks, these count from a row's first slot that is no padding.
+            own = ((own >= 0).cumsum(axis=1) - 1) // decoder.block
         block = own - np.take_along_axis(own, span[:, :1], axis=1)
         counts = np.take_along_axis(block, span[:, 1:] - 1, axis=1) + 1
         # With fewer steps than blocks, neighbouring blocks share a step.
         yield from _blocks(rows, masked, block * np.minimum(counts, decoder.steps or counts) // counts, decoder.steps)
+        return
+    if decoder.block is not None and decoder.block < (span[:, 1] - span[:, 0]).max():
+        # They start at a row's first masked slot.
+        block = (np.arange(masked.shape[1]) - span[:, :1]) // decoder.block
+        yield from _blocks(rows, masked, block, decoder.steps)
         return
     if denoiser.blank is not None:
         # From a grammar's blank canvas a schedule runs over SOS too.

@@ -7,10 +7,10 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowInts, SlotFlags, SlotInts
+from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowFloats, RowInts, SlotFlags, SlotInts
 from unmasklab.core.matrices import any_in_row
 from unmasklab.core.predictions import Prediction
-from unmasklab.core.protocols import Decoder, Denoiser, Guard
+from unmasklab.core.protocols import BlockCall, Decoder, Denoiser, Guard
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.run import Run
 from unmasklab.decoding.stages import Stage
@@ -81,6 +81,9 @@ class Batch:
     masked_at_start: RowInts
     span: Annotated[Ints, "row 2"]
     steps_before: RowInts
+    #: The denoiser's call for this stage, if it has one, and each row's number in it.
+    call: BlockCall | None = None
+    opening_rows: RowInts | None = None
     #: The decoder's state.
     memory: Any = None
     steps: int | None
@@ -102,6 +105,18 @@ class Batch:
             steps_before=steps_before,
             steps=stage.steps,
         )
+
+    def opened(self, denoiser: Denoiser) -> "Batch":
+        call = denoiser.open_block(self.canvas.copy(), self.open.copy(), self.given.copy())
+        return self if call is None else replace(self, call=call, opening_rows=np.arange(len(self.samples)))
+
+    def predict(
+        self, denoiser: Denoiser, canvas: Canvases, rows: Ints | RowFlags | slice, t: RowFloats | None
+    ) -> Prediction:
+        """`canvas` has a row for each of `rows`."""
+        if self.call is None or self.opening_rows is None:
+            return denoiser.predict_for_loop(canvas, t, self.given[rows])
+        return self.call(canvas.copy(), self.opening_rows[rows])
 
     def going(self, masked: SlotFlags, more: RowFlags | None, takes_back: bool) -> RowFlags:
         """The rows that get another step, where this one leaves `masked`, and the decoder asked for `more`."""

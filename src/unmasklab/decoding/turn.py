@@ -146,7 +146,7 @@ class Turn:
             canvases = np.bincount(np.arange(len(self.nfe))[rows], minlength=len(self.nfe))
             self.nfe += canvases * self.setup.denoiser.canvases_per_row
             self.rounds += canvases > 0
-            prediction = self.setup.denoiser.predict_for_loop(canvas, t, self.batch.given[rows])
+            prediction = self.batch.predict(self.setup.denoiser, canvas, rows, t)
         self.latest = Pass(canvas.copy(), prediction) if len(canvas) == 1 else None
         if self.setup.guard is not None:
             return self.setup.guard.restrict(prediction, canvas.copy(), self.batch.samples[rows])
