@@ -40,7 +40,7 @@ def test_every_greedy_step_is_the_authors(case):
         assert all(other in (mine, "_") for mine, other in zip(ours[-1], theirs[-1], strict=True))
     else:
         assert ours == theirs
-    assert name not in ("edit", "klass", "dream", "fastdllm", "llada2") or run.nfe == len(theirs)
+    assert name not in ("edit", "klass", "fastdllm", "llada2") or run.nfe == len(theirs)
 
 
 @pytest.mark.parametrize("case", THEIRS["sampled"], ids=lambda case: case["spec"])
@@ -58,6 +58,7 @@ def test_dreams_counts_follow_from_evenly_spaced_times(slots, steps):
         left -= counts[-1]
     run = decode(coins(*[0.7] * slots), "dream", steps)
     assert np.bincount(run.reveal_step[0], minlength=steps + 1)[1:].tolist() == [*counts, left]
+    assert run.nfe == np.count_nonzero([*counts, left])
 
 
 def test_a_tiny_alg_temp_takes_the_best_slots():

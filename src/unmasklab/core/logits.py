@@ -176,7 +176,7 @@ class LazyLogits(LogitsPrediction):
     @cached_property
     def logits(self) -> Tensor:  # type: ignore[override]
         logits = self._empty.new_empty(int(self.masked.sum()), self._empty.shape[1])
-        for part, piece in zip(logits.split(self._piece_size), self._pieces(self.masked), strict=True):
+        for part, piece in zip(torch.split(logits, self._piece_size), self._pieces(self.masked), strict=True):
             part.copy_(piece)
         return logits
 

@@ -3,9 +3,10 @@
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
-from unmasklab.core.arrays import Canvases, Floats, settle
+from unmasklab.core.arrays import Canvases, Floats, RowInts, settle
 from unmasklab.core.errors import InputError
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import Decoder, Denoiser
@@ -18,7 +19,8 @@ class Dream(Decoder):
     """Dream's `diffusion_generate`, from github.com/DreamLM/Dream. Spec: `dream`.
 
     Time falls evenly from 1 to `eps`. From t to s it reveals ⌊m (1 − s/t)⌋ of the m masked slots, and all in the last
-    step. Slots are scored after temperature, top-k and top-p; a greedy sampler has no temperature.
+    step. One that reveals nothing costs no pass. Slots are scored after temperature, top-k and top-p; a greedy sampler
+    has no temperature.
 
     Attributes
     ----------
@@ -43,30 +45,37 @@ class Dream(Decoder):
             raise ValueError("the alg origin does not use `alg_temp`; leave it out")
         return self
 
+    def start(self, view: View) -> RowInts:
+        """Each row's last step."""
+        return np.zeros(len(view.masked), np.int64)
+
     def step(self, view: View) -> Step:
         assert view.steps is not None
-        share = self._share(view.step, view.steps)
         if self.alg == "origin":
-            return Step(reveal=view.coins(view.masked * share))
-        count = (view.masked.sum(axis=1).astype(np.float32) * share).astype(np.int64)
+            return Step(reveal=view.coins(view.masked * self._share(view.step, view.steps)))
+        view.state, count = self._next_reveal(view)
         scores = self._scores(view)
         if not self.alg_temp:
-            return Step(reveal=view.best(scores, count))
+            return Step(reveal=view.best(scores, count), number=view.state)
         # From the worst slot up, so that no weight vanishes at a tiny temperature.
         above_worst = scores - np.where(view.masked, scores, np.inf).min(axis=1, keepdims=True)
-        return Step(reveal=view.random_subset(count, above_worst / max(self.alg_temp, 1e-12)))
+        return Step(reveal=view.random_subset(count, above_worst / max(self.alg_temp, 1e-12)), number=view.state)
 
-    def _share(self, step: int, steps: int) -> np.float32:
+    def _next_reveal(self, view: View) -> tuple[RowInts, RowInts]:
+        """Each row's next step that reveals something, and how many slots."""
+        assert view.steps is not None
+        number, left = view.state + 1, view.masked.sum(axis=1).astype(np.float32)
+        while not (count := (left * self._share(number, view.steps)).astype(np.int64)).all():
+            number += count == 0
+        return number, count
+
+    def _share(self, step: ArrayLike, steps: int) -> NDArray[np.float32]:
         """1 − s/t. A count can turn on its last digit, so it is rounded as in `torch.linspace`, in float32."""
-        if step >= steps:
-            return np.float32(1)
-        last = np.float32(self.eps)
+        last, done = np.float32(self.eps), np.array([np.subtract(step, 1), step])
         stride = float((1 - last) / np.float32(steps))
-        t, s = (
-            np.float32(1 - stride * done if done < (steps + 1) // 2 else float(last) + stride * (steps - done))
-            for done in (step - 1, step)
-        )
-        return np.float32(1 - s / t)
+        times = np.where(done < (steps + 1) // 2, 1 - stride * done, float(last) + stride * (steps - done))
+        t, s = times.astype(np.float32)
+        return np.where(done[1] < steps, 1 - s / t, np.float32(1))
 
     def _scores(self, view: View) -> Floats:
         rows = _as_sampled(view)
