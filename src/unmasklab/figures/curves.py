@@ -1,7 +1,7 @@
 """Figures of a score against cost."""
 
 from collections.abc import Mapping, Sequence
-from math import isfinite
+from math import ceil, isfinite
 from operator import itemgetter
 from typing import Any
 
@@ -117,7 +117,8 @@ def steps_to_90(panels: Sequence[Panel]) -> Figure:
     names = [str(entry.get_label()) for entry in series_keys(panels, "categorical")]
     bars = STEPS | costs_of(panels)
     height, alphas = 0.8 / len(bars), dict(zip(bars, (0.35, 1.0, 0.65), strict=False))
-    figure.set_figheight(figure.get_figheight() * max(1, len(names) * len(bars) / 11))
+    needed = ceil(len(panels) / COLUMNS) * (0.13 * len(names) * len(bars) + 0.6) + 0.5
+    figure.set_figheight(max(figure.get_figheight(), needed))
     for number, (ax, panel) in enumerate(axes):
         for place, series in enumerate(names):
             curve = panel.curve(series)

@@ -27,7 +27,7 @@ def heat_map(ax: Axes, values: Floats, colours: str, limits: tuple[float, float]
 
 def best_decoders(panels: Sequence[Panel]) -> Figure:
     costs = costs_of(panels)
-    budgets = {cost: pass_budgets(panels, cost)[-10:] for cost in costs}
+    budgets = {cost: _telling_budgets(panels, cost) for cost in costs}
     heights = [len(listed) for listed in budgets.values()]
     figure = blank_figure(sum(heights) + len(costs), 0.48, min(TEXT_WIDTH, 2 + 1.2 * len(panels)))
     axes = figure.subplots(len(costs), squeeze=False, height_ratios=heights)[:, 0]
@@ -38,6 +38,16 @@ def best_decoders(panels: Sequence[Panel]) -> Figure:
     return figure
 
 
+def _telling_budgets(panels: Sequence[Panel], cost: str) -> list[int]:
+    """Those at which the best accuracy of some panel changes."""
+    first_with: dict[tuple[float, ...], int] = {}
+    for budget in pass_budgets(panels, cost):
+        firsts = (standings(panel, ACCURACY, budget, cost)[:1] for panel in panels)
+        if best := tuple(standing.estimate[0] for first in firsts for standing in first):
+            first_with.setdefault(best, budget)
+    return list(first_with.values())[-10:]
+
+
 def _draw_best(ax: Axes, panels: Sequence[Panel], cost: str, budgets: Sequence[int]) -> AxesImage:
     values, letters = np.full((len(budgets), len(panels)), np.nan), max(13, 72 // max(3, len(panels)))
     for x, panel in enumerate(panels):
@@ -45,7 +55,7 @@ def _draw_best(ax: Axes, panels: Sequence[Panel], cost: str, budgets: Sequence[i
             ranked = standings(panel, ACCURACY, budget, cost)
             if ranked and (best := ranked[0].row)["valid"] and not best["collapsed"]:
                 values[y, x] = best["accuracy"]
-                lines = [best["series"], setting_text(best), f"{best['accuracy']:.3f}"]
+                lines = [best["series"], setting_text(best).removeprefix("file="), f"{best['accuracy']:.3f}"]
                 text = "\n".join(line if len(line) <= letters else line[: letters - 1] + "…" for line in lines if line)
                 ax.text(x, y, text, ha="center", va="center", size=8, color="black" if values[y, x] > 0.55 else "white")
     image = heat_map(ax, values, "viridis", (0, 1))
