@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ from unmasklab.pretrained.model import PretrainedModel
 PERSON = ROOT / "examples/person.json"
 SLOTS = 4
 SPAN = slice(1, 1 + SLOTS)
+generate = partial(ul.generate, guard_when="always")
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +143,7 @@ def test_top_p_keeps_the_likeliest_tokens_of_the_constrained_marginal(fixed):
 )
 def test_every_decoder_and_sampler_fits_a_pydantic_model(model, spec, options):
     prompts, decoder = ["", "the cat sat on the mat"], ul.load_decoder(spec, 3)
-    for result in ul.generate(model, prompts, decoder, max_new_tokens=40, json_schema=Home, **options):
+    for result in generate(model, prompts, decoder, max_new_tokens=40, json_schema=Home, **options):
         assert Home.model_validate_json(result.text).pet.kind in ("cat", "dog")
 
 
@@ -166,16 +168,16 @@ def test_a_state_has_one_ending_whatever_else_its_guard_has_served(model, seed):
 
 
 def test_a_character_may_span_tokens(model):
-    result = ul.generate(model, "the", ul.load_decoder("random", 2), max_new_tokens=8, regex="🦜é")
+    result = generate(model, "the", ul.load_decoder("random", 2), max_new_tokens=8, regex="🦜é")
     assert (result.text, result.nfe, len(model.codec.until_end(result.tokens.tolist()))) == ("🦜é", 2, 6)
 
 
 def test_the_text_may_be_empty(model):
-    assert ul.generate(model, "the", ul.load_decoder("random", 2), max_new_tokens=3, regex="").text == ""
+    assert generate(model, "the", ul.load_decoder("random", 2), max_new_tokens=3, regex="").text == ""
 
 
 def test_a_long_span_does_not_underflow(model):
-    text = ul.generate(model, "", ul.load_decoder("confidence", 2), max_new_tokens=600, regex="[0-9]{590}").text
+    text = generate(model, "", ul.load_decoder("confidence", 2), max_new_tokens=600, regex="[0-9]{590}").text
     assert re.fullmatch("[0-9]{590}", text)
 
 
@@ -183,7 +185,7 @@ def test_a_short_span_is_refused_with_the_least_that_would_do(cli, refusal, fold
     command = ["generate", "--model", folder, "--prompt", "x", "--json-schema", PERSON, "--steps", 2]
     least = int(re.search(r"at least (\d+)", refusal(*command, "--max-new-tokens", 5))[1])
     assert f"at least {least}" in refusal(*command, "--max-new-tokens", least - 1)
-    result = json.loads(cli(*command, "--max-new-tokens", least, "--json"))
+    result = json.loads(cli(*command, "--max-new-tokens", least, "--guard-when", "always", "--json"))
     assert result["nfe"] == 2
     assert is_valid(result["text"], json_schema=json.loads(PERSON.read_text()))
 
@@ -273,6 +275,6 @@ def modern_bert():
 @pytest.mark.parametrize(("name", "steps"), [("person", 4), ("pydantic Order", 1), ("emoji", 1)])
 def test_real_weights_give_valid_text(modern_bert, name, steps):
     decoder = ul.load_decoder("confidence", steps)
-    result = ul.generate(modern_bert, "An example:", decoder, max_new_tokens=32, **CONSTRAINTS[name])
+    result = generate(modern_bert, "An example:", decoder, max_new_tokens=32, **CONSTRAINTS[name])
     assert result.rounds == steps
     assert is_valid(result.text, **CONSTRAINTS[name])

@@ -187,10 +187,8 @@ class _Walk:
         else:
             kept, is_all = self._beam(nodes, scores, guided, self._room(slot, front, len(nodes), width))
         used, alive, new_number = np.flatnonzero(kept[targets]), np.flatnonzero(kept), kept.cumsum() - 1
-        sources, targets, sets = (
-            part.astype(np.int32) for part in (sources[used], new_number[targets[used]], sets[used])
-        )
-        self.layers.append(_Layer(sources, targets, sets, weights.take(used, axis=1), front.scores))
+        kept_edges = np.array([sources[used], new_number[targets[used]], sets[used]], np.int32)
+        self.layers.append(_Layer._make([*kept_edges, weights.take(used, axis=1), front.scores]))
         edges, complete = front.edges + len(used), front.complete and is_all
         self.fronts.append(_Front(nodes[alive], scores.take(alive, axis=1), guided, edges, complete))
         self.visited += len(alive)
