@@ -72,3 +72,13 @@ def test_guidance_leaves_the_model_as_it_is_and_has_its_own_fingerprint(model):
 def test_a_strength_that_is_no_positive_number_is_refused(model, strength):
     with pytest.raises(ul.InputError, match="guidance is"):
         guided(model, strength)
+
+
+@pytest.mark.parametrize("options", [{}, {"regex": "(ab|c){3,9}"}, {"regex": "(ab|c){3,9}", "guard_when": "always"}])
+def test_generate_counts_each_canvas_that_the_network_reads(model, options):
+    read = []
+    with model.network.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(len(ids[0]))):
+        made = ul.generate(
+            guided(model, STRENGTH), "the cat", ul.load_decoder("llada", 4), max_new_tokens=16, **options
+        )
+    assert made.nfe == sum(read)

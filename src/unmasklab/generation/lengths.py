@@ -226,7 +226,9 @@ class LengthSearch(Reviser):
             return _Round(tried[0], [0.0] * len(options))
         requests = [self.request.refilled(fills) for fills in tried]
         canvas = stack([request.prompt for request in requests])
-        prediction = self.model(canvas, (canvas == self.mask_id).mean(axis=1))
+        emptied = (self.request.refilled([[self.mask_id] * len(fill) for fill in fills]) for fills in tried)
+        given = stack([request.prompt for request in emptied]) != self.mask_id
+        prediction = self.model.predict_given(canvas, (canvas == self.mask_id).mean(axis=1), given)
         alone = [_row_of(prediction, canvas, row) for row in range(len(canvas))]
         scores = np.array([self._scores(request, *own) for request, own in zip(requests, alone, strict=True)])
         for hole, own in enumerate(options if first_round else ()):
@@ -235,7 +237,7 @@ class LengthSearch(Reviser):
                 scores[0, hole] = -np.inf
         chosen = [own[int(scores[: len(own), hole].round(3).argmax())] for hole, own in enumerate(options)]
         ready = Pass(*alone[tried.index(chosen)]) if chosen in tried else None
-        return _Round(chosen, scores.max(axis=0).tolist(), len(tried), ready)
+        return _Round(chosen, scores.max(axis=0).tolist(), len(tried) * self.model.canvases_per_row, ready)
 
     def _scores(self, request: Request, canvas: Canvases, free: LogitsPrediction) -> list[float]:
         """For each hole, the mean log-probability of the likeliest valid text, over its masks and its end."""

@@ -181,7 +181,7 @@ def _with_drafts(model: PretrainedModel, work: Work, request: Request, parts: li
     assert guard
     guard.check(model, canvas)
     free = model(canvas, (canvas == model.mask_id).mean(axis=1))
-    work.nfe, work.rounds = work.nfe + len(canvas), work.rounds + 1
+    work.nfe, work.rounds = work.nfe + len(canvas) * model.canvases_per_row, work.rounds + 1
     likeliest, guarded = canvas.copy(), guard.restrict(free, canvas, np.arange(len(canvas)))
     likeliest[free.masked] = guarded.draw(free.masked, Sampler(name="greedy"), np.random.default_rng(0))
     scores = np.where(free.masked, free.log_prob(likeliest), 0).sum(axis=1) / free.masked.sum(axis=1)
