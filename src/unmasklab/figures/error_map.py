@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from unmasklab.figures.series import without_plugin_paths
 from unmasklab.figures.style import TEXT_WIDTH, blank_figure
 from unmasklab.metrics.error_split import ErrorSplit
 
@@ -24,5 +25,7 @@ def error_map(split: ErrorSplit, title: str) -> Figure:
     axes["steps"].stairs(table.sum(axis=1), step_edges, fill=True, color="#d55e00", orientation="horizontal")
     axes["steps"].set(ylim=step_edges[[-1, 0]], yticks=[], xlabel="nats")
     figure.colorbar(mesh, ax=axes["steps"], label="nats a sample")
-    figure.suptitle(f"{title}\nsampling error {split.sampling_error:.3f} nats", fontsize=9, wrap=True)
+    figure.suptitle(
+        f"{without_plugin_paths(title)}\nsampling error {split.sampling_error:.3f} nats", fontsize=9, wrap=True
+    )
     return figure

@@ -49,7 +49,7 @@ def _telling_budgets(panels: Sequence[Panel], cost: str) -> list[int]:
 
 
 def _draw_best(ax: Axes, panels: Sequence[Panel], cost: str, budgets: Sequence[int]) -> AxesImage:
-    values, letters = np.full((len(budgets), len(panels)), np.nan), max(13, 72 // max(3, len(panels)))
+    values, letters = np.full((len(budgets), len(panels)), np.nan), max(12, 72 // max(3, len(panels)))
     for x, panel in enumerate(panels):
         for y, budget in enumerate(budgets):
             ranked = standings(panel, ACCURACY, budget, cost)
@@ -60,6 +60,6 @@ def _draw_best(ax: Axes, panels: Sequence[Panel], cost: str, budgets: Sequence[i
                 ax.text(x, y, text, ha="center", va="center", size=8, color="black" if values[y, x] > 0.55 else "white")
     image = heat_map(ax, values, "viridis", (0, 1))
     ax.set_yticks(range(len(budgets)), list(map(str, budgets)))
-    ax.set_xticks(range(len(panels)), [panel.wrapped_title(letters - 1) for panel in panels], size=8)
+    ax.set_xticks(range(len(panels)), [panel.wrapped_title(letters) for panel in panels], size=8)
     ax.xaxis.tick_top()
     return image

@@ -14,7 +14,7 @@ from unmasklab.bench.objects import PREFIX
 from unmasklab.bench.pooling import pooled
 from unmasklab.bench.scores import LEARNING, SAMPLING, Score, leading_score
 from unmasklab.bench.table import Row
-from unmasklab.figures.series import series_columns, series_order
+from unmasklab.figures.series import series_columns, series_order, without_plugin_paths
 from unmasklab.targets.built_in.library import BY_NAME
 
 SAMPLERS = ("categorical", "greedy")
@@ -64,7 +64,7 @@ class Panel:
         name = f"{self.label} {name.replace('_', ' ')}" if self.label else name
         text = f"{name}, {self.conditions.replace(' = ', _UNBROKEN)}"
         # A plug-in goes by its name, and a line may end between two options.
-        text = re.sub(r",(?=\w+=)", ", ", re.sub(r"\S+\.py:", "", text))
+        text = re.sub(r",(?=\w+=)", ", ", without_plugin_paths(text))
         return fill(text, width).replace(_UNBROKEN, " = ")
 
     @property

@@ -74,6 +74,11 @@ def setting_text(row: Row) -> str:
     return ", ".join(f"{SYMBOLS.get(key, key)}={value}" for key, value in shown_settings(row).items())
 
 
+def without_plugin_paths(text: str) -> str:
+    """A title in which each plug-in goes by its name."""
+    return re.sub(r"\S+\.py:", "", text)
+
+
 def display_name(row: Row) -> str:
     """Of one setting of a series."""
     return f"{row['series']} {setting_text(row)}".strip()
