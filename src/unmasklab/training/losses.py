@@ -36,7 +36,7 @@ class Loss:
             return
         slot, name = np.arange(1, slots), type(self.schedule).__name__
         self.schedule.check_rises(slots, self.steps if self.name == "eq9" else 1)
-        if np.array_equal(*(self.schedule.probability_at(t, slot, slots) for t in (0.0, 1.0))):
+        if np.array_equal(self.schedule.probability_at(0, slot, slots), self.schedule.probability_at(1, slot, slots)):
             raise InputError(f"{name}.masked_probability is the same at t = 0 and t = 1, so the loss would be 0")
         if self.name == "eq9":
             return
