@@ -7,7 +7,7 @@ from support import decode, oracle_of
 
 import unmasklab as ul
 from unmasklab.core.predictions import ArrayPrediction
-from unmasklab.core.sampling import token_law
+from unmasklab.core.sampling import kept_by, token_law
 
 ROW = np.array([0.1, 0.3, 0.1, 0.0, 0.4, 0.1])
 LAWS = [
@@ -89,3 +89,8 @@ def test_measure_and_split_error_take_a_sampler():
 def test_a_sampler_that_cannot_be_followed_is_refused(function, options, message):
     with pytest.raises(ul.InputError, match=message):
         function(oracle_of("L4", 6), ul.load_decoder("ar"), **options)
+
+
+@pytest.mark.parametrize(("options", "weights"), [case for case in LAWS if "temperature" not in case[0]])
+def test_a_constraint_is_told_which_tokens_are_kept(options, weights):
+    assert (kept_by(ROW[None], ul.Sampler(**options))[0] * ROW > 0).tolist() == np.greater(weights, 0).tolist()
