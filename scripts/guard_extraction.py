@@ -18,8 +18,13 @@ import unmasklab as ul
 from unmasklab.runtime.progress import progress_bar
 
 SCHEMA = json.loads((Path(__file__).parent.parent / "examples" / "person.json").read_text())
-#: No guard; the guard on the whole span; and the guard with the search for the span's length.
-GUARDS = ["none", "fixed", "search"]
+#: No guard; the default one; and a guard at every step, on the whole span and with the search for its length.
+GUARDS = {
+    "none": {},
+    "late": {},
+    "fixed": {"guard_when": "always", "find_length": False},
+    "search": {"find_length": True},
+}
 NAMES = ["Maria", "Tom", "Aisha", "Kenji", "Olga", "Peter", "Priya", "Lucas", "Hannah", "Omar", "Ingrid", "David"]
 CITIES = ["London", "Paris", "Tokyo", "Lagos", "Berlin", "Lima", "Toronto", "Madrid", "Oslo", "Chicago", "Nairobi"]
 TEMPLATES = [
@@ -79,9 +84,9 @@ def measure(model, decoder, tasks, sampler, slots, guard):
             decoder,
             json_schema=None if guard == "none" else schemas,
             max_new_tokens=slots,
-            find_length=guard == "search",
             sampler=sampler,
             progress=progress,
+            **GUARDS[guard],
         )
     valid, *shares = zip(*map(score, (result.text for result in results), truths), strict=True)
     cells = [f"{fmean(share):.2f} ± {stdev(share) / len(share) ** 0.5:.2f}" for share in shares]
@@ -97,7 +102,7 @@ def main():
     parser.add_argument("--sampler", default="greedy")
     parser.add_argument("--sentences", type=int, default=100)
     parser.add_argument("--slots", type=int, nargs="+", default=[32, 64, 128])
-    parser.add_argument("--guards", nargs="+", choices=GUARDS, default=GUARDS)
+    parser.add_argument("--guards", nargs="+", choices=GUARDS, default=list(GUARDS))
     parser.add_argument("--steps", type=int, nargs="+", default=[4])
     parser.add_argument("--seed", type=int, default=7, help="seed 1 was used to tune the search")
     options = parser.parse_args()

@@ -72,7 +72,7 @@ def test_a_space_that_the_constraint_asks_for_stays(constraint):
 
 def test_a_label_that_cannot_be_spelt_is_named_once():
     with pytest.warns(ul.ConstraintNotice, match="cannot spell '🦜': never chosen"):
-        assert ask(like_xlm_r(), "the cat", " sat", choices=["sat", "🦜"])[1] == "sat"
+        assert ask(like_xlm_r(), "the cat", " sat", choices=["sat", "🦜"], guard_when="always")[1] == "sat"
 
 
 def test_a_space_before_a_template_or_at_the_end_of_a_begun_reply_is_left_out_too():

@@ -53,6 +53,7 @@ def stretcher(text):
 def test_the_length_is_found_in_the_decoders_own_rounds(slots, length):
     text = json.dumps("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"[: length - 2])
     model, options = stretcher(text), {"max_new_tokens": slots, "json_schema": {"type": "string"}, "temperature": 0}
+    options["guard_when"] = "always"
     found = ul.generate(model, "x", CONFIDENCE, **options)
     assert (len(found.tokens), found.rounds, found.nfe) == (length, 4, sum(model.network.calls))
     assert isinstance(json.loads(found.text), str)
@@ -76,6 +77,7 @@ class Hasty(Stretcher):
 def test_a_token_that_the_guard_forced_gets_a_second_look(find_length, expected):
     network = Hasty('"A"')
     model, options = ul.load_model(network, network.tokenizer, shifted=False), {"find_length": find_length}
+    options["guard_when"] = "always"
     schema, decoder = {"enum": ["A", "C"]}, ul.load_decoder("confidence", 2)
     assert (
         ul.generate(model, "x", decoder, max_new_tokens=3, json_schema=schema, temperature=0, **options).text
@@ -92,7 +94,13 @@ def test_a_valid_argmax_of_the_whole_span_is_kept():
 def test_any_decoder_gives_valid_text_at_a_found_length(model, spec):
     done = []
     result = ul.generate(
-        model, "x", ul.load_decoder(spec, 5), max_new_tokens=20, json_schema=PAIR, progress=done.append
+        model,
+        "x",
+        ul.load_decoder(spec, 5),
+        max_new_tokens=20,
+        json_schema=PAIR,
+        find_length=True,
+        progress=done.append,
     )
     jsonschema.validate(json.loads(result.text), PAIR)
     assert sum(done) == 20
@@ -213,7 +221,8 @@ def test_a_label_stands_in_a_template_without_the_space_that_the_model_wrote():
 )
 @pytest.mark.parametrize("pattern", [r"([a-z]{2})-\1", r"[0-9]{4}-(0[1-9]|1[0-2])"])
 def test_a_decoder_that_writes_its_own_tokens_gives_valid_text(model, spec, pattern):
-    texts = ul.generate(model, ["x", "the cat", "on"], ul.load_decoder(spec), regex=pattern, max_new_tokens=8)
+    options = {"regex": pattern, "max_new_tokens": 8, "guard_when": "always"}
+    texts = ul.generate(model, ["x", "the cat", "on"], ul.load_decoder(spec), **options)
     assert all(re.fullmatch(pattern, each.text) for each in texts)
 
 
@@ -264,11 +273,12 @@ def test_bad_flags_are_refused_before_the_model_loads(refusal, tmp_path, flags, 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_changed_length_keeps_the_completion_that_is_known(model, seed):
     schema, decoder = {"type": "string", "pattern": r"^([a-z]{2})-\1$"}, ul.load_decoder("random", 4)
-    text = json.loads(ul.generate(model, "x", decoder, json_schema=schema, max_new_tokens=40, seed=seed).text)
+    options = {"json_schema": schema, "max_new_tokens": 40, "find_length": True}
+    text = json.loads(ul.generate(model, "x", decoder, seed=seed, **options).text)
     assert text[:2] == text[3:]
 
 
 def test_a_lost_models_text_does_not_depend_on_the_bound(model):
-    options = {"json_schema": {"type": "string", "minLength": 3}, "temperature": 0}
+    options = {"json_schema": {"type": "string", "minLength": 3}, "temperature": 0, "guard_when": "always"}
     decoder = ul.load_decoder("confidence", 1)
     assert len({ul.generate(model, "x", decoder, max_new_tokens=slots, **options).text for slots in (21, 24, 26)}) == 1

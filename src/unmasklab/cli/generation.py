@@ -107,7 +107,7 @@ def generate(
     max_cost
         Refuse a dearer mending. A punctuation mark costs 1, and touching content mostly 3.5 or more.
     find_length
-        Guard every step, and try several lengths. By default, only where a token follows a guarded span.
+        Guard every step, and try several lengths. By default, a guard tries them if a token follows the span.
     batch_size
         How many prompts share a pass.
     device

@@ -20,6 +20,7 @@ from unmasklab.generation.rewriting import Work, rewrite
 from unmasklab.generation.settings import GenerationSettings
 from unmasklab.pretrained.chats import USUAL_CALLS
 from unmasklab.pretrained.model import PretrainedModel
+from unmasklab.pretrained.text import Codec
 
 
 def guarded_answers(
@@ -69,6 +70,7 @@ def guarded_answers(
             [np.array(fill) for fill in prompt.fills(row)] for row in (decoded.tokens, decoded.reveal_step)
         )
         works.append(Work(number, reply, decoded.nfe, decoded.rounds, tokens, steps))
+        _reopen_short_texts(reply, model.codec, settings.min_new_tokens)
         # What is too dear already is not written again.
         reply.limit_cost(settings.max_cost)
     rewrite(model, works, decode, settings.find_length)
@@ -77,3 +79,11 @@ def guarded_answers(
             work.reply.refusal = failed[0].fault
         work.reply.limit_cost(settings.max_cost)
     return works
+
+
+def _reopen_short_texts(reply: Reply, codec: Codec, min_new_tokens: int) -> None:
+    """Trimming must not undo `min_new_tokens`. A label or a JSON value is as long as its content makes it."""
+    for part in reply.parts if min_new_tokens else ():
+        is_mended = part.hole.notation in ("regex", "grammar") and part.text != part.written
+        if is_mended and len(codec.encode(part.text, goes_on=True)) < min_new_tokens:
+            part.mended = part.draft = None

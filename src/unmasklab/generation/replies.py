@@ -51,7 +51,7 @@ class Part:
 
     def check(self, tools: ToolUse | None) -> None:
         constraint, written = self.hole.constraint, self.written
-        if constraint is None or (tools and tools.value(written)):
+        if constraint is None or (tools.value(written) if tools else constraint.accepts(written)):
             self.mended = Mended(written)
             return
         try:
@@ -81,7 +81,7 @@ class Part:
         else:
             harmless = {_gist(one) for one in (self.draft.repairs if self.draft else ()) if not one.content}
             repairs = tuple(
-                replace(one, content=_gist(one) not in harmless and any(map(str.isalnum, one.before + one.after)))
+                replace(one, content=_gist(one) not in harmless and (self.draft is None or _has_words(one)))
                 for one in differences(self.written, rewritten)
             )
             self.mended = Mended(
@@ -167,7 +167,7 @@ def differences(before: str, after: str) -> Iterator[Repair]:
 
 
 def _nearest(constraint: Constraint, written: str) -> Mended:
-    if constraint.notation == "choices" and written not in constraint.listed:
+    if constraint.notation == "choices":
         # A word's token carries the space before it, which is no fault of the model.
         if written.startswith(" ") and written[1:] in constraint.listed:
             return Mended(written[1:], 0, (Repair(0, " ", ""),))
@@ -195,6 +195,10 @@ def _respelt(written: str, mended: Mended) -> Mended:
         )
     moved = (replace(one, start=one.start + shift * (one.start > key.start)) for one in mended.repairs)
     return replace(mended, repairs=tuple(sorted([key, *moved], key=lambda one: one.start)))
+
+
+def _has_words(repair: Repair) -> bool:
+    return any(map(str.isalnum, repair.before + repair.after))
 
 
 def _gist(repair: Repair) -> tuple[str, str]:
