@@ -33,6 +33,10 @@ class Llada2Config(PretrainedConfig):
     model_type = "llada2_moe"
 
 
+class MdlmConfig(PretrainedConfig):
+    model_type = "mdlm"
+
+
 class UnknownConfig(PretrainedConfig):
     model_type = "unknown"
 
@@ -53,13 +57,29 @@ class Rotary(nn.Module):
         return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
+class Turning(Rotary):
+    """LLaDA's: it turns each layer's queries and keys, and always counts from 0."""
+
+    def get_rotary_embedding(self, slots, device):
+        angles = torch.arange(slots, device=device)[:, None] * self.inv_freq[::HEADS].repeat(2)
+        return angles.sin()[None, None], angles.cos()[None, None]
+
+    def apply_rotary_pos_emb(self, sin, cos, heads):
+        first, second = heads.chunk(2, dim=-1)
+        return heads * cos + torch.cat([-second, first], dim=-1) * sin
+
+    def forward(self, heads):
+        return self.apply_rotary_pos_emb(*self.get_rotary_embedding(heads.shape[2], heads.device), heads)
+
+
 class Layer(nn.Module):
-    def __init__(self):
+    def __init__(self, turns):
         super().__init__()
-        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.qkv, self.turn = nn.Linear(WIDTH, 3 * WIDTH), Turning() if turns else nn.Identity()
 
     def forward(self, hidden, attention_mask, causal, cache):
         q, k, v = self.qkv(hidden).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        q, k = self.turn(q), self.turn(k)
         if cache is not None:
             k, v = cache.update(k, v, 0)
         mixed = nn.functional.scaled_dot_product_attention(q, k, v, attention_mask, is_causal=causal)
@@ -67,23 +87,23 @@ class Layer(nn.Module):
 
 
 class Body(nn.Module):
-    def __init__(self, config):
+    def __init__(self, config, turns):
         super().__init__()
         self.embed, self.rotary_emb = nn.Embedding(config.vocab_size, WIDTH), Rotary()
-        self.layers = nn.ModuleList([Layer()])
+        self.layers, self.turns = nn.ModuleList([Layer(turns)]), turns
 
     def forward(self, ids, attend=None, causal=False, positions=None, cache=None):
         positions = torch.arange(ids.shape[1], device=ids.device) if positions is None else positions
-        hidden = self.embed(ids) + self.rotary_emb(positions)
+        hidden = self.embed(ids) if self.turns else self.embed(ids) + self.rotary_emb(positions)
         return self.layers[0](hidden, attention_mask=attend, causal=causal, cache=cache)
 
 
 class StandIn(PreTrainedModel):
-    auto = "AutoModel"
+    auto, turns = "AutoModel", False
 
     def __init__(self, config):
         super().__init__(config)
-        self.model, self.lm_head = Body(config), nn.Linear(WIDTH, config.vocab_size)
+        self.model, self.lm_head = Body(config, self.turns), nn.Linear(WIDTH, config.vocab_size)
 
     def _init_weights(self, module):
         pass
@@ -120,17 +140,17 @@ class Dream(StandIn):
         super().__init__(config)
         self.model.rotary_emb.inv_freq = ROPE_INIT_FUNCTIONS["default"](config, None)[0]
 
-    def forward(self, input_ids, attention_mask=None, use_cache=True):
+    def forward(self, input_ids, attention_mask=None, position_ids=None, use_cache=True):
         rows, slots = input_ids.shape
         if attention_mask is not None:
             assert (attention_mask.shape, attention_mask.dtype) == ((rows, 1, slots, slots), torch.bool)
-        return MaskedLMOutput(logits=self.lm_head(self.model(input_ids, attention_mask)))
+        return MaskedLMOutput(logits=self.lm_head(self.model(input_ids, attention_mask, positions=position_ids)))
 
 
 class Llada(StandIn):
     """Turns causal when it is given a mask, and scales its logits after the output layer."""
 
-    config_class = LladaConfig
+    config_class, turns = LladaConfig, True
 
     def forward(self, input_ids, attention_mask=None):
         hidden = self.model(input_ids, causal=attention_mask is not None)
@@ -169,9 +189,9 @@ class Illada(StandIn):
     def get_output_embeddings(self):
         return self.lm_head
 
-    def forward(self, input_ids, attention_mask=None):
+    def forward(self, input_ids, attention_mask=None, position_ids=None):
         attend = None if attention_mask is None else attention_mask.bool()[:, None, None]
-        return MaskedLMOutput(logits=self.lm_head(self.model(input_ids, attend) / 8))
+        return MaskedLMOutput(logits=self.lm_head(self.model(input_ids, attend, positions=position_ids) / 8))
 
 
 class Llada2(StandIn):
@@ -184,6 +204,15 @@ class Llada2(StandIn):
         assert attention_mask.shape == (rows, 1, slots, slots)
         hidden = self.model(input_ids, attention_mask, positions=position_ids, cache=past_key_values)
         return MaskedLMOutput(logits=self.lm_head(hidden))
+
+
+class Mdlm(StandIn):
+    """Takes no attention mask, needs a time that it ignores, and gives bare logits."""
+
+    config_class, auto = MdlmConfig, "AutoModelForMaskedLM"
+
+    def forward(self, input_ids=None, timesteps=None):
+        return self.lm_head(self.model(input_ids) + torch.zeros_like(timesteps)[:, None, None])
 
 
 class Unknown(Llada):

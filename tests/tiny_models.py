@@ -80,15 +80,22 @@ def edit_config(folder, **changes):
     config.write_text(json.dumps(json.loads(config.read_text()) | changes))
 
 
-def save_qwen(folder, kind, mask="<|mask|>"):
+def save_qwen(folder, kind, mask="<|mask|>", base="qwen3"):
     """Qwen3's weights under the `model_type` of a family that was made from it. Gives the network."""
     tokenizer = chat_tokenizer(mask)
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 8}
-    config = transformers.Qwen3Config(
-        vocab_size=len(tokenizer) + 6, num_attention_heads=4, num_key_value_heads=2, initializer_range=0.3, **sizes
+    if base == "qwen3_moe":
+        sizes |= {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 16}
+    config = transformers.AutoConfig.for_model(
+        base,
+        vocab_size=len(tokenizer) + 6,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        initializer_range=0.3,
+        **sizes,
     )
     torch.manual_seed(0)
-    network = transformers.Qwen3ForCausalLM(config).eval()
+    network = transformers.AutoModelForCausalLM.from_config(config).eval()
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     edit_config(folder, model_type=kind)
@@ -109,7 +116,7 @@ def save_stand_in(folder, family):
         "auto_map": {"AutoConfig": f"stand_ins.{kind.config_class.__name__}", kind.auto: f"stand_ins.{family}"},
         "tie_word_embeddings": family == "Illada",
     }
-    if is_llada or family in ("Coda", "Dream"):
+    if is_llada or family in ("Coda", "Dream", "Mdlm"):
         stated["mask_token_id"] = len(tokenizer) + 2 if is_llada else tokenizer.convert_tokens_to_ids(mask)
     if family == "LladaMoe":
         stated["num_experts"] = 2

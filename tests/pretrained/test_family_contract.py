@@ -31,15 +31,18 @@ class Case:
     shifted: bool = False
     #: The slots that attend to each other, for the families that must be told.
     block: int | None = None
+    caches: bool = True
 
 
 def save_bert(folder, kind):
     return transformers.AutoModelForMaskedLM.from_pretrained(save_masked_lm(folder, kind))
 
 
+BERT_ENDS = frozenset({"[SEP]", "[PAD]"})
 WITH_EOT = Case.ends | {"<|eot_id|>"}
 CASES = {
-    "Coda": Case(save_stand_in, shifted=True),
+    "Coda": Case(save_stand_in, shifted=True, caches=False),
+    "Mdlm": Case(save_stand_in, caches=False),
     "Dream": Case(save_stand_in, shifted=True),
     "Llada": Case(save_stand_in, WITH_EOT),
     "TiedLlada": Case(save_stand_in, WITH_EOT),
@@ -48,7 +51,8 @@ CASES = {
     "Llada2": Case(save_stand_in, block=32),
     "sdar": Case(lambda folder, kind: save_qwen(folder, kind, "<|MASK|>"), block=4),
     "a2d-qwen3": Case(save_qwen, WITH_EOT, block=10**6),
-    **dict.fromkeys(("bert", "roberta", "modernbert", "convbert"), Case(save_bert, frozenset({"[SEP]", "[PAD]"}))),
+    **dict.fromkeys(("bert", "roberta", "modernbert"), Case(save_bert, BERT_ENDS)),
+    "convbert": Case(save_bert, BERT_ENDS, caches=False),
 }
 
 
@@ -65,7 +69,10 @@ class Subject:
         """For each slot of one row. The mask and the ids that the tokenizer lacks are never drawn."""
         block = torch.arange(len(ids)) // (self.case.block or 1)
         mask = {"attention_mask": (block <= block[:, None]).float().log()[None, None]} if self.case.block else {}
-        logits = self.network(torch.tensor([ids]), **mask)[0][0]
+        if self.ours.family.name == "MDLM":
+            logits = self.network(torch.tensor([ids]), torch.ones(1))[0]
+        else:
+            logits = self.network(torch.tensor([ids]), **mask)[0][0]
         logits[:, [self.ours.mask_id, *range(len(self.ours.codec.tokenizer), logits.shape[1])]] = -torch.inf
         return torch.cat([logits[:1], logits[:-1]]) if self.case.shifted else logits
 
@@ -112,6 +119,31 @@ def test_every_family_has_a_case(subject_of):
 
 def test_logits_of_a_padded_batch_are_those_of_each_row_alone(subject):
     subject.assert_right_logits_from(subject.ours)
+
+
+@pytest.mark.parametrize("cache", ["prefix", "dual"])
+def test_a_cached_pass_on_an_unchanged_canvas_gives_the_full_passs_logits(subject, cache):
+    ours = subject.ours
+    if not subject.case.caches:
+        with pytest.raises(ul.InputError, match="cannot use a cache"):
+            ours.cached(cache)
+        return
+    assert (ours.cached(cache) is ours) == (ours.family.block is not None)
+    laid, widths = subject.laid(slots=7), []
+    canvas = prompts.stack(laid)
+    masked = canvas == ours.mask_id
+    block = masked & np.isin(masked.cumsum(axis=1), [3, 4, 5])
+    # Each row comes twice. The changed copy keeps the other from being answered by the stored pass.
+    rows = np.arange(len(canvas)).repeat(2)
+    asked = canvas[rows]
+    asked[1::2][block] = 7
+    with ours.network.register_forward_pre_hook(
+        lambda _, __, given: widths.append(given["input_ids"].shape[1]), with_kwargs=True
+    ):
+        prediction = ours.cached(cache).open_block(canvas, block, ~masked)(asked, rows).take(np.arange(0, len(rows), 2))
+    assert_close(prediction.logits, torch.cat([subject.logits_of(one.tokens)[one.spans[0]] for one in laid]))
+    if not ours.family.block:
+        assert widths[-1] == subject.case.shifted + (3 if cache == "dual" else 5 + len(ours.codec.closing))
 
 
 def test_a_loaded_module_serves_as_its_folder_does(subject):
@@ -196,11 +228,19 @@ ON_DEVICES = [
 
 def test_tensors_that_obey_a_gpus_rules_give_the_cpus_answers(subject, name, monkeypatch):
     def answers(model):
-        return model.fingerprint(), [
-            result.tokens.tolist()
-            for spec, options in (ON_DEVICES if name in ("modernbert", "Dream", "sdar") else ON_DEVICES[:1])
-            for result in ul.generate(model, ["x", "the dog"], ul.load_decoder(spec, 3), max_new_tokens=5, **options)
-        ]
+        blocks = ul.load_decoder("confidence:block=3", 4), prompts.stack(subject.laid())
+        cached = ul.decode(model.cached("dual" if subject.case.caches else None), blocks[0], canvas=blocks[1])
+        return (
+            model.fingerprint(),
+            cached.tokens.tolist(),
+            [
+                result.tokens.tolist()
+                for spec, options in (ON_DEVICES if name in ("modernbert", "Dream", "sdar") else ON_DEVICES[:1])
+                for result in ul.generate(
+                    model, ["x", "the dog"], ul.load_decoder(spec, 3), max_new_tokens=5, **options
+                )
+            ],
+        )
 
     monkeypatch.setattr(loading, "choose_device", torch.device)
     expected = answers(subject.ours)
@@ -234,7 +274,16 @@ def test_finished_blocks_are_not_run_again_until_they_or_the_weights_change(subj
     assert blocks_run(canvas) == 4
 
 
-@pytest.mark.parametrize(("steps", "expected"), [(3, [1] * 3 + [2] * 4 + [3] * 3), (2, [1] * 7 + [2] * 3)])
-def test_a_block_causal_model_is_decoded_in_its_own_blocks(subject_of, steps, expected):
-    generation = ul.generate(subject_of("sdar").ours, "x", ul.load_decoder("confidence", steps), max_new_tokens=10)
+@pytest.mark.parametrize(
+    ("spec", "steps", "expected"),
+    [
+        ("confidence", 3, [1] * 3 + [2] * 4 + [3] * 3),
+        ("confidence", 2, [1] * 7 + [2] * 3),
+        ("confidence:block=4", 3, [1] * 3 + [2] * 4 + [3] * 3),
+        ("confidence:block=8", 2, [1] * 7 + [2] * 3),
+    ],
+)
+def test_a_block_causal_models_blocks_count_from_its_first_slot(subject_of, spec, steps, expected):
+    texts = ["x", "the cat sat on the mat, and"]
+    generation, _ = ul.generate(subject_of("sdar").ours, texts, ul.load_decoder(spec, steps), max_new_tokens=10)
     assert generation.reveal_step.tolist() == expected

@@ -1,10 +1,15 @@
 """Modules as their owners have them: wrapped, hooked, or in the middle of training."""
 
+import copy
+from functools import partial
+
+import accelerate
 import numpy as np
+import peft
 import pytest
 import torch
 import transformers
-from tiny_models import save_qwen
+from tiny_models import chat_tokenizer, save_qwen, save_stand_in
 
 import unmasklab as ul
 
@@ -35,11 +40,69 @@ def shift(output):
     return output
 
 
-@pytest.mark.parametrize("wrap", [torch.nn.DataParallel, lambda module: torch.compile(module, backend="eager")])
-def test_a_wrapped_module_gives_the_same_rows_and_stays_whole(network, load, wrap):
+def test_a_wrapped_module_gives_the_same_rows_and_stays_whole(network, load):
     expected, children = rows(load(network)), dict(network.named_modules())
-    np.testing.assert_array_equal(rows(load(wrap(network))), expected)
+    np.testing.assert_array_equal(rows(load(torch.nn.DataParallel(network))), expected)
     assert dict(network.named_modules()) == children
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_compiled_module_runs_compiled_and_makes_only_the_wanted_logits(tmp_path, in_place):
+    network, made = save_stand_in(tmp_path, "Dream"), []
+    load = partial(ul.load_model, tokenizer=chat_tokenizer("<|mask|>"))
+
+    def backend(graph, _):
+        def run(*inputs):
+            outputs = graph(*inputs)
+            made.extend(one.shape[:2] for one in outputs if one.shape[-1:] == (network.config.vocab_size,))
+            return outputs
+
+        return run
+
+    def text(model):
+        decoder = ul.load_decoder("confidence:block=4", 4)
+        return ul.decode(model.cached("dual"), decoder, canvas=[40, 41] + [model.mask_id] * 8).tokens
+
+    expected = rows(load(network)), text(load(network))
+    torch.compiler.reset()
+    if in_place:
+        network.compile(backend=backend)
+    model = load(network if in_place else torch.compile(network, backend=backend))
+    np.testing.assert_allclose(rows(model), expected[0], atol=1e-6)
+    assert made == [(1, 3)]
+    if in_place:
+        np.testing.assert_array_equal(text(model), expected[1])
+        assert len(made) == 1 + 4
+
+
+def test_an_offloaded_model_gives_the_same_rows_and_fingerprint(network, load, tmp_path):
+    whole = load(network)
+    places = {"model.embed_tokens": "disk", "model.layers.0": "cpu", "model.layers.1": "disk", "lm_head": "disk"}
+    places |= {"model.norm": "cpu", "model.rotary_emb": "cpu"}
+    facts = {"mask_id": whole.mask_id, "shifted": False}
+    for model in (
+        load(accelerate.dispatch_model(copy.deepcopy(network), places, offload_dir=tmp_path / "offloaded")),
+        ul.load_model(tmp_path, device_map=places, **facts),
+        ul.load_model(tmp_path, device_map="auto", **facts),
+    ):
+        np.testing.assert_allclose(rows(model), rows(whole), atol=1e-6)
+        assert model.cached("dual").fingerprint() == whole.cached("dual").fingerprint() != whole.fingerprint()
+
+
+def test_a_lora_folder_and_its_module_give_the_merged_models_rows(network, load, tmp_path):
+    base, adapter = rows(load(network)), tmp_path / "adapter"
+    tuned = peft.get_peft_model(network, peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False))
+    tuned.active_peft_config.base_model_name_or_path = str(tmp_path)
+    tuned.save_pretrained(adapter)
+    expected = rows(load(copy.deepcopy(tuned).merge_and_unload()))
+    assert np.abs(expected - base).max() > 1e-3
+    np.testing.assert_allclose(rows(model := load(tuned)), expected, atol=1e-5)
+    facts = {"mask_id": model.mask_id, "shifted": False}
+    np.testing.assert_allclose(rows(ul.load_model(adapter, **facts)), expected, atol=1e-5)
+    config = adapter / "adapter_config.json"
+    config.write_text(config.read_text().replace("q_proj", "v_proj"))
+    with pytest.raises(ul.InputError, match="does not fit"):
+        ul.load_model(adapter, **facts)
 
 
 @pytest.mark.parametrize("masks", [(3, 4, 7), (5,)])

@@ -113,3 +113,39 @@ def test_remote_code_does_not_run_unasked(refusal, tmp_path):
     edit_config(tmp_path, auto_map={"AutoConfig": "own.Config", "AutoModelForMaskedLM": "own.Model"})
     assert "--trust-remote-code" in refusal("generate", "--model", tmp_path, "--prompt", "x")
     assert not (tmp_path / "ran").exists()
+
+
+def test_sdar_with_experts_loads_with_the_blocks_that_its_name_states(tmp_path):
+    network = save_qwen(tmp_path / "SDAR-30B-A3B-Chat-b16", "sdar_moe", "<|MASK|>", base="qwen3_moe")
+    model = ul.load_model(tmp_path / "SDAR-30B-A3B-Chat-b16")
+    ids, block = torch.arange(40, 60).index_fill(0, torch.tensor([2, 17]), model.mask_id)[None], torch.arange(20) // 16
+    expected = network(ids, attention_mask=(block <= block[:, None]).float().log()[None, None]).logits[0, [2, 17]]
+    torch.testing.assert_close(model(ids.numpy(), None).logits[:, :200], expected[:, :200], atol=1e-4, rtol=1e-4)
+
+
+FOR_VERSION_5 = """
+
+class Llada2Config(Llada2Config):
+    def __init__(self, **options):
+        self.rope_parameters = {"rope_type": "default", "rope_theta": 100.0}
+        super().__init__(**options)
+        self.rope_theta = 100.0
+
+
+class Rotary(Rotary):
+    compute_default_rope_parameters = staticmethod(frequencies)
+
+
+class Llada2(Llada2):
+    def __init__(self, config):
+        assert config.rope_parameters["rope_type"] == "default"
+        super().__init__(config)
+"""
+
+
+@pytest.mark.skipif(transformers.__version__.startswith("4."), reason="this code needs version 5")
+def test_code_for_transformers_5_keeps_its_rotary_settings(tmp_path):
+    save_stand_in(tmp_path, "Llada2")
+    code = tmp_path / "stand_ins.py"
+    code.write_text(code.read_text() + FOR_VERSION_5)
+    assert ul.load_model(tmp_path, trust_remote_code=True).network.config.rope_parameters["rope_theta"] == 100

@@ -10,9 +10,11 @@ from support import oracle_of
 from tiny_models import save_masked_lm
 
 import unmasklab as ul
+from unmasklab.cli import main
+from unmasklab.metrics.chain_rule import token_costs
 from unmasklab.split import api as splitting
 from unmasklab.split.api import split_texts
-from unmasklab.split.results import Split
+from unmasklab.split.results import SUMMARY, Split
 from unmasklab.split.spans import read_texts, span_of_text
 
 TEXTS = ["the cat sat on the mat, and the dog sat on the log", "no", "<script>alert(1)</script> [MASK] é😀 = 1"]
@@ -201,6 +203,38 @@ def test_refusals_of_texts(model, tmp_path):
     (tmp_path / "a.jsonl").write_text('"fine"\n\n{"code": "x"}')
     with pytest.raises(ul.InputError, match=r"line 3.*--field"):
         read_texts(tmp_path / "a.jsonl")
+
+
+def test_the_cache_cost_is_the_cached_loops_likelihood_less_the_plain_ones(model):
+    ids = np.array([model.codec.tokenizer(TEXTS[0])["input_ids"]])
+    canvas = np.where(np.isin(np.arange(ids.shape[1]), [0, ids.shape[1] - 1]), ids, model.mask_id)
+    # Its steps do not depend on the logits.
+    decoder = ul.load_decoder("halton:block=5", 9)
+    plain = token_costs(model, decoder, canvas, ids, 0, 8).parallel.sum()
+    for cache in ("prefix", "dual"):
+        cached = token_costs(model.cached(cache), decoder, canvas, ids, 0, 8).parallel.sum()
+        (row,) = split_texts(model, TEXTS[0], decoder, span=ids.shape[1] - 2, cache=cache).summary().to_dicts()
+        assert abs(cached - plain) > 0.01
+        assert (row["parallel_nll"], row["cache_cost"]) == pytest.approx((plain, cached - plain), abs=1e-3)
+
+
+def test_the_cache_cost_is_printed_and_stored(command, capsys):
+    arguments = [*map(str, command), "--cache", "dual", "--out-dir", "out"]
+    main([*arguments, "--json"])
+    cost = json.loads(capsys.readouterr().out)["cache_cost"]
+    main(arguments)
+    for shown in (capsys.readouterr().out, Path("out/split.html").read_text()):
+        assert "cache_cost" in shown
+        assert f"{cost:z.2f} ±" in shown
+    assert SUMMARY.read(Path("out/split.csv"))[0]["cache_cost"] == pytest.approx(cost)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_table_agrees_with_its_journal(version):
+    folder = ROOT / f"tests/samples/split_v{version}"
+    for stored, row in zip(SUMMARY.read(folder / "split.csv"), Split.read(folder).summary().to_dicts(), strict=True):
+        assert stored == pytest.approx(row | {"format_version": version})
+        assert (row["cache_cost"] is None) == (version == 1)
 
 
 def test_version_1_opens_and_a_later_one_is_refused(tmp_path):

@@ -20,7 +20,7 @@ def with_adapter(network: Any, name: str, revision: str | None) -> Any:
 
     config = peft.PeftConfig.from_pretrained(name, revision=revision)
     _check_kind(name, config)
-    wrapper = peft.PeftModel(network, config)  # type: ignore[arg-type]
+    wrapper = peft.PeftModel(network, config)
     report = wrapper.load_adapter(name, "default", torch_device="cpu", revision=revision)
     if misfits := sorted([*report.missing_keys, *report.unexpected_keys]):
         raise InputError(

@@ -44,7 +44,7 @@ class Storing(AtAttention):
         layers.clear()
         self.layers = layers
 
-    def attend(  # type: ignore[override]
+    def attend(
         self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *rest: Any, **options: Any
     ) -> Tensor:
         self.layers.append(StoredLayer(key, value, attn_mask))
@@ -69,7 +69,7 @@ class Reusing(AtAttention):
         super().__init__()
         self.layers, self.window, self.move, self.layers_run = layers, window, move, 0
 
-    def attend(  # type: ignore[override]
+    def attend(
         self, query: Tensor, key: Tensor, value: Tensor, *_: Any, scale: float | None = None, **__: Any
     ) -> Tensor:
         stored = self.layers[self.layers_run]

@@ -131,7 +131,7 @@ class PretrainedModel(Denoiser):
         """Changes with any weight, with the dtype, the cache, the facts that were stated, and a mask that it needs."""
         weights = hashlib.sha256()
         for parameter in self._weights():
-            weights.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy())
+            weights.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy().data)
         if self.family.was_causal:
             weights.update(b"two-way mask")
         if self.facts != Facts():
