@@ -94,6 +94,11 @@ def save_cut_short(path):
         (lambda path: save_masked_lm(path, mask_token=None), "has no mask token"),
         (lambda path: edit_config(save_masked_lm(path), mask_token_id=5), "state the right one with --mask-id"),
         (lambda path: save_stand_in(path, "Coda"), "pass --trust-remote-code"),
+        (lambda path: edit_config(save_masked_lm(path), model_type="mdlm", time_conditioning=True), "noise level"),
+        (
+            lambda path: edit_config(save_masked_lm(path), model_type="nemotron_labs_diffusion", auto_map={"a": "b"}),
+            "reads its prompt and finished blocks from left to right",
+        ),
         (lambda path: edit_config(save_masked_lm(path), model_type="next", transformers_version="9.1"), "(9.1)"),
         (save_headless, "lacks weights"),
         (save_cut_short, "cannot load"),
