@@ -27,7 +27,7 @@ CASES = {
     "SQL, right": (QUERY, SQL),
     "JSON in a fence": (f"```json\n{RECORDS}\n```", {"json_schema": SCHEMA}),
     "JSON, a comma lost": (RECORDS.replace("20,", "20"), {"json_schema": SCHEMA}),
-    "SQL, a word doubled": (QUERY.replace("FROM", "FROM FROM"), SQL),
+    "SQL, a word doubled": (QUERY.replace("SELECT a FROM", "SELECT b FROM FROM"), SQL),
     "JSON, a value written again": (RECORDS.replace("20,", '"?",'), {"json_schema": SCHEMA}),
 }
 

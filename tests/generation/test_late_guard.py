@@ -137,10 +137,10 @@ def test_the_model_chooses_content_and_spelling_does_not(written, meant):
     assert (label.text, json.loads(records.text)) == (meant, json.loads(later))
 
 
-def test_an_answer_is_refused_rather_than_emptied():
-    text = '{"size": 3, "weight": 4}'
+@pytest.mark.parametrize(("text", "schema"), [('["x"]', list[int]), ('{"size": 3}', RECORD | {"required": []})])
+def test_an_answer_is_refused_rather_than_emptied(text, schema):
     with pytest.raises(ul.InputError) as refusal:
-        answer(scripted(text, "{}"), json_schema=RECORD | {"required": [], "maxProperties": 0})
+        answer(scripted(text, text[0] + text[-1]), json_schema=schema)
     assert refusal.value.text == text
 
 

@@ -119,7 +119,7 @@ def generate(
     show
         Show the unmasking as it happens.
     json
-        Print one JSON object with text, holes, repairs, tool_calls, nfe and rounds. Several prompts give lists and means.
+        Print JSON with text, holes, repairs, tool_calls, nfe and rounds. Several prompts give lists, and mean costs.
     """
     from unmasklab.cli.live import live_view
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template

@@ -16,8 +16,8 @@ from unmasklab.generation.tool_calls import ToolUse, with_usual_key
 from unmasklab.pretrained.chats import CallFormat
 
 _PIECE = re.compile(r"\w+|\s+|.")
-#: A key, or a list with a second item.
-_MEMBERS = re.compile(r'"\w+"\s*:|\[\s*(?:\d+|"\w+")\s*,')
+#: A key, or a list's first item.
+_MEMBERS = re.compile(r'"\w+"\s*:|\[\s*(?:\d+|"[^"]+")\s*[,\]]')
 
 
 @dataclass(eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
+from unmasklab.core.protocols import Guard
 from unmasklab.core.sampling import Sampler
 from unmasklab.generation.lengths import Decoded
 from unmasklab.generation.replies import Part, Reply
@@ -161,31 +162,33 @@ def _with_drafts(model: PretrainedModel, work: Work, request: Request, parts: li
     codec, spans = model.codec, request.prompt.spans
     # A model that sees nothing after its slots is shown where the text ends.
     ends = [list(codec.end_ids[:1]) if span.stop == len(request.prompt.tokens) else [] for span in spans]
-    options = []
+    options: list[Request] = []
     for fills in zip(*(_fills(codec, part) for part in parts), strict=True):
         option = request.refilled([fill + end for fill, end in zip(fills, ends, strict=True)])
-        tokens, guard = option.prompt.tokens, guard_of([option], 0, None)
-        assert guard
-        is_new = all(tokens != other.prompt.tokens for other, _ in options)
-        if is_new and len(tokens) <= codec.context:
+        tokens = option.prompt.tokens
+        if len(tokens) <= codec.context and all(tokens != other.prompt.tokens for other in options):
             with suppress(InputError):
-                guard.check(model, stack([option.prompt]))
-                options.append((option, guard))
+                _checked_guard(model, [option])
+                options.append(option)
     if not options:
         raise InputError(f"{parts[0].fault}, and no valid text was found that keeps the rest")
-    masked = [(option, guard) for option, guard in options if model.mask_id in option.prompt.tokens]
+    masked = [option for option in options if model.mask_id in option.prompt.tokens]
     if len(masked) < 2:
-        return (masked or options)[0][0]
-    canvas = stack([option.prompt for option, _ in masked])
-    guard = guard_of([option for option, _ in masked], 0, None)
-    assert guard
-    guard.check(model, canvas)
+        return (masked or options)[0]
+    canvas, guard = stack([option.prompt for option in masked]), _checked_guard(model, masked)
     free = model(canvas, (canvas == model.mask_id).mean(axis=1))
     work.nfe, work.rounds = work.nfe + len(canvas) * model.canvases_per_row, work.rounds + 1
     likeliest, guarded = canvas.copy(), guard.restrict(free, canvas, np.arange(len(canvas)))
     likeliest[free.masked] = guarded.draw(free.masked, Sampler(name="greedy"), np.random.default_rng(0))
     scores = np.where(free.masked, free.log_prob(likeliest), 0).sum(axis=1) / free.masked.sum(axis=1)
-    return masked[int(scores.argmax())][0]
+    return masked[int(scores.argmax())]
+
+
+def _checked_guard(model: PretrainedModel, requests: list[Request]) -> Guard:
+    guard = guard_of(requests, 0, None)
+    assert guard
+    guard.check(model, stack([request.prompt for request in requests]))
+    return guard
 
 
 def _fills(codec: Codec, part: Part) -> list[list[int]]:

@@ -62,7 +62,7 @@ class ToolUse:
     def calls_in(self, reply: str, form: CallFormat) -> list[Call]:
         """Valid or not. Where one is required and none is found, the whole reply has to become one."""
         known = {one.markers[0]: one for one in (USUAL_CALLS, form) if one.markers[0]}
-        calls, done = [], 0
+        calls, done = list[Call](), 0
         opened = list(re.finditer("|".join(map(re.escape, known)), reply))
         for marker, limit in zip(opened, [*(one.start() for one in opened[1:]), len(reply)], strict=False):
             calls += self._unmarked(reply, done, marker.start())

@@ -18,7 +18,11 @@ Messages = Sequence[Mapping[str, Any]]
 TEXT_PARTS = ("text", "input_text", "output_text")
 _ASKED, _ANSWERED = "Sample question", "Sample answer"
 _USER, _ASSISTANT = {"role": "user", "content": _ASKED}, {"role": "assistant", "content": _ANSWERED}
-_TOOL = {"name": "sample_tool", "description": "Sample tool", "parameters": {"type": "object", "properties": {}}}
+_TOOL: dict[str, Any] = {
+    "name": "sample_tool",
+    "description": "Sample tool",
+    "parameters": {"type": "object", "properties": {}},
+}
 _TOOLS = [{"type": "function", "function": _TOOL}]
 # Mistral's template wants an id of nine characters.
 _CALL = {"id": "sample123", "type": "function", "function": {"name": _TOOL["name"], "arguments": {"sample": 1}}}
@@ -64,7 +68,9 @@ def _plain_turns(turn: Mapping[str, Any], number: int) -> Iterator[dict[str, Any
     """Anthropic's form has calls and results among the parts of a turn."""
     content, calls = turn.get("content"), turn.get("tool_calls") or []
     calls = [_checked_call(call, number) for call in (calls if isinstance(calls, list | tuple) else [calls])]
-    parts = content if isinstance(content, list | tuple) else [] if content is None and calls else [content]
+    parts: Sequence[Any] = (
+        content if isinstance(content, list | tuple) else [] if content is None and calls else [content]
+    )
     texts, has_results = [], False
     for part in parts:
         match part:
