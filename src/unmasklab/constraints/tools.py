@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unmasklab.constraints.constraint import KEPT, Constraint, load_constraint
+from unmasklab.constraints.schemas.keywords import as_list
 from unmasklab.constraints.schemas.schema import parse_json
+from unmasklab.constraints.schemas.wrappers import read_document
 from unmasklab.core.errors import InputError, unknown_name
 from unmasklab.runtime.files import read_text
 
@@ -59,13 +61,8 @@ def _tool(entry: Any, number: int) -> Tool:
     name, schemas = entry["name"], [entry[key] for key in _SCHEMA_KEYS if entry.get(key) is not None]
     if len(schemas) > 1 or not all(isinstance(schema, dict) for schema in schemas):
         raise InputError(f'the tool {name!r} must have one schema, as a dict, under "parameters" or "input_schema"')
-    if not schemas and (
-        unread := [
-            key
-            for key, value in entry.items()
-            if isinstance(value, dict) and "type" in value and key != "cache_control"
-        ]
-    ):
+    unread = [key for key, value in entry.items() if isinstance(value, dict) and value.get("type") == "object"]
+    if unread and not schemas:
         raise InputError(f'the tool {name!r} has a schema under {unread[0]!r}; put it under "parameters"')
     return Tool(name, entry.get("description") or "", schemas[0] if schemas else _NO_ARGUMENTS)
 
@@ -85,8 +82,14 @@ def call_constraint(tools: Sequence[Tool], only: str | None = None) -> Constrain
 def _compiled(tools: str) -> Constraint:
     calls = []
     for number, (name, parameters) in enumerate(json.loads(tools)):
+        try:
+            read_document({"type": "object"} | parameters)
+        except InputError as error:
+            raise InputError(f"in the tool {name!r}, {error}") from None
+        if "object" not in as_list(parameters.get("type", "object")):
+            raise InputError(f"the tool {name!r} must take an object, with its arguments as properties")
         # With an id of its own, a tool's "#/$defs/…" points into its own schema.
-        arguments = {"type": "object", "$id": f"tool{number}.json"} | parameters
+        arguments = parameters | {"type": "object", "$id": f"tool{number}.json"}
         calls.append(
             {
                 "type": "object",

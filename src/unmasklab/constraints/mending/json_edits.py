@@ -3,14 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from unmasklab.constraints.mending import json_text
 from unmasklab.constraints.mending.edits import (
     DROP,
     GUESS,
@@ -23,7 +21,8 @@ from unmasklab.constraints.mending.edits import (
     Edit,
     dropping,
 )
-from unmasklab.constraints.mending.json_text import NUMBER, PIECE, WORD, Outline
+from unmasklab.constraints.mending.json_outline import PIECE, WORD, Outline
+from unmasklab.constraints.mending.json_readings import NUMBER, as_json, other_value, strings
 from unmasklab.constraints.mending.places import MOST_TRIED, Place
 from unmasklab.constraints.mending.repeats import REPEAT_STEPS, repeat_ends
 from unmasklab.constraints.mending.search import LONG, STATE_STEPS, Move
@@ -34,14 +33,13 @@ from unmasklab.constraints.schemas.parser import expects, listed_at, string_term
 _SPACE = re.compile(r"[ \t\r\n]*")
 _NOISE = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|$)|[^\S \t\r\n]|[\ufeff\u200b]|```\w*", re.DOTALL)
 _STARTS = re.compile(rf"""[\[{{(]|(?<!\w)["'“]|{WORD}""")
+_GLUED = re.compile(r'"?(?P<word>[^"\n]{1,200})(?P<colon>"\s*:)?')
+#: Without its opening quote, its closing one would open another string.
+_SOUND_STRING = re.compile(r'"(?![\[{,:])[^"\n]{1,400}"\s*[,:}\]]')
 _SIGN = re.compile(r"(?:[-−–]\s*|\.)\d")
-_WORDS = {"true": "true", "false": "false", "null": "null", "none": "null", "undefined": "null", "nil": "null"}
 _OTHER_MARKS = {"(": "[", ")": "]", "=": ":", ";": ",", "，": ",", "：": ":", "]": "}", "}": "]"}
 # Of a long list of names, so many of the nearest are tried. No longer word is taken for a name.
-MOST_NAMES, LONGEST_NAME = 12, 200
-# A record is dropped only if more than its values would have to be made up.
-RECORD = 600
-MOST_DIGITS = 400
+MOST_NAMES, LONGEST_NAME, LONGEST_KEY = 12, 200, 40
 # The longest string whose characters are edited to fit a pattern or a format.
 LONGEST_PATTERNED = 80
 
@@ -65,6 +63,7 @@ class JsonEditor:
             may_start = takes_scalars or text[position - 1] == "\n" or text[position - 2 : position] == ": "
             may_start &= min(position, len(text) - position) < NEAR_END
             if opens or (may_start and not (self._nests and self.outline.depth(position))):
+                self.steps += 2
                 yield self.outline.preamble(position, opens), position, self.first
 
     def read(self, position: int, place: Place) -> Move[Place] | None:
@@ -75,6 +74,8 @@ class JsonEditor:
         # The space ends a number, so that `1 2` is never read as 12.
         onward = place.read(piece if piece in "[]{},:" else piece + " ")
         if onward is None or piece == '"':
+            # A quote that nothing closes was followed to the end.
+            self.steps += (len(self.text) - position if piece == '"' else len(piece)) // LONG
             return None
         return Edit(position, end, piece, 0, False, piece not in "[]{},:"), self._skip(end), onward
 
@@ -107,15 +108,13 @@ class JsonEditor:
     def _scalars(self, position: int, place: Place) -> Iterator[Edit]:
         """Other readings of the string, number or word that starts here."""
         if position not in self._strings:
-            self._strings[position] = [(edit, _quoted(edit.written)) for edit in json_text.strings(self.text, position)]
-            self.steps += sum(
-                4 + len(quoted) // LONG + quoted.count(self.text[position]) // 2
-                for _, quoted in self._strings[position]
-            )
+            edits, quotes = strings(self.text, position)
+            self._strings[position] = [(edit, as_json(edit.written)) for edit in edits]
+            self.steps += quotes + sum(2 + len(edit.written) // LONG for edit in edits)
         is_key, takes_strings = _expects(place) == "key", place.read('"') is not None
         for edit, quoted in self._strings[position]:
             start, end, word, cost, content, is_quoted = edit
-            if not is_key and (value := _other_value(word.strip())) is not None:
+            if not is_key and (value := other_value(word.strip())) is not None:
                 # A string that may stand as it is stays one.
                 if not (is_quoted and place.read(quoted)):
                     yield Edit(start, end, value, cost if is_quoted else RESPELL, content, True)
@@ -126,19 +125,21 @@ class JsonEditor:
                 continue
             if quoted != self.text[start:end]:
                 yield Edit(start, end, quoted, cost, content, is_quoted or self.outline.depth(start) > 0)
-            if len(word) <= LONGEST_NAME and not content:
+            if len(word) <= LONGEST_NAME:
                 self.steps += len(_names(place)) // LONG
                 for name, more, is_guess in _near_names(place, word):
                     if is_quoted or not is_guess or self.outline.depth(start):
-                        yield Edit(start, end, name, cost + more, is_guess, True)
+                        yield Edit(start, end, name, cost + more, content or is_guess, True)
         if place is self.first and not self._nests and self.text[position] not in "\"'":
             whole = self.text[position:].rstrip()
             if position == self._skip(0) and not whole.startswith("```"):
-                yield Edit(position, position + len(whole), _quoted(whole), REPEAT - 1, False, True)
+                yield Edit(position, position + len(whole), as_json(whole), REPEAT - 1, False, True)
 
     def _marks(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if not place.accepts:
             yield from self._tried(place, self._new_marks(position, place))
+        if _expects(place):
+            yield from self._tried(place, self._unglued(position, place))
         if position < len(self.text):
             for edit in self._dropped_marks(position, place):
                 yield edit, self._skip(edit.end), place
@@ -166,6 +167,22 @@ class JsonEditor:
         if mark in _OTHER_MARKS:
             yield Edit(position, position + 1, _OTHER_MARKS[mark], REPEAT if mark in "()" else MARK + REPEAT)
 
+    def _unglued(self, position: int, place: Place) -> Iterator[Edit]:
+        """A token such as `":"` is lost, so a key and a value have run together. The key's name tells where."""
+        if not (found := _GLUED.match(self.text, position)):
+            return
+        word, start = found["word"], found.start("word")
+        if _expects(place) == "key":
+            for name in () if found["colon"] else _names(place):
+                if word.startswith(name) and word != name:
+                    yield Edit(position, start + len(name), as_json(name), MARK, False, True)
+        elif found["colon"]:
+            for cut in range(max(len(word) - LONGEST_KEY, 1), len(word)):
+                value = as_json(word[:cut]) if start > position else word[:cut]
+                if (onward := place.read(value + ",")) and word[cut:] in _names(onward):
+                    yield Edit(position, start + cut, value, MARK, False, True)
+            self.steps += min(len(word), LONGEST_KEY) * (1 + len(word) // LONG)
+
     def _ending(self, place: Place) -> str:
         if place not in self._ended:
             self._ended.add(place)
@@ -183,10 +200,14 @@ class JsonEditor:
         if text.startswith("...", position) or mark == "…":
             # Something was left out here.
             yield Edit(position, position + (1 if mark == "…" else 3), "", MARK, True)
-        elif mark == ":" or (mark in "[]{}" and self.outline.balanced) or _SIGN.match(text, position):
+        elif (
+            (mark == ":" and text[self._behind(position) - 1] not in ",:[{")
+            or (mark in "[]{}" and self.outline.balanced)
+            or _SIGN.match(text, position)
+        ):
             # These say what belongs to what.
             yield Edit(position, position + 1, "", dropping(1), True)
-        elif not mark.isalnum() and not (opens and place is self.first):
+        elif not (mark.isalnum() or (opens and place is self.first) or _SOUND_STRING.match(text, position)):
             yield Edit(position, position + 1, "", MARK + REPEAT * (opens or mark == "\\"))
 
     def _content(self, position: int, place: Place) -> Iterator[Move[Place]]:
@@ -203,8 +224,7 @@ class JsonEditor:
         if mark not in "]}:" and place is not self.first:
             start = self._skip(position + 1) if mark == "," else position
             end = self.outline.member_end(start)
-            cost = dropping(max(self.outline.count(start, end), 1))
-            cost += RECORD if text[start : start + 1] in ("[", "{") and end < len(text) else 0
+            cost = self.outline.dropping(start, end)
             # A first member takes the comma after it along, and any other the one before.
             if place.fresh and text[end : end + 1] == ",":
                 end = self._skip(end + 1)
@@ -218,15 +238,16 @@ class JsonEditor:
             yield from self._nearest(position, place)
             end = self._behind(self.outline.member_end(position))
             if place is not self.first and (value := _first_value(self._ending(place))):
-                cost = _making(value) + MARK + dropping(self.outline.count(position, end) - 1) - DROP
-                yield Edit(position, end, value, max(cost, MAKE_UP + MARK), True)
+                # A little dearer than dropping a key with its value, or than guessing a name.
+                cost = _making(value) + MARK + self.outline.dropping(position, end) - dropping(1)
+                yield Edit(position, end, value, cost, True)
         elif wants_value and not place.fresh and (value := _first_value(self._ending(place))):
             yield Edit(position, position, value, _making(value), True)
-        elif _expects(place) == "key" and text[position : position + 1] not in ",:]}":
+        elif _expects(place) == "key" and text[position : position + 1] not in ",:]}" and self.outline.depth(position):
             # A value has lost its key, or some members have lost the object around them.
             for name in _names(place)[:MOST_NAMES]:
                 for opening in ("", "{"):
-                    yield Edit(position, position, f"{_quoted(name)}: {opening}".rstrip(), GUESS + TRIM, True)
+                    yield Edit(position, position, f"{as_json(name)}: {opening}".rstrip(), GUESS + TRIM, True)
         if text[position : position + 1] in ("", "]", "}", "`", "<") and (rest := _members(self._ending(place))):
             yield Edit(behind, behind, rest, _making(rest), True)
 
@@ -234,7 +255,7 @@ class JsonEditor:
         """A number rounded, a string fitted to its pattern, or as much of one as may stand."""
         found = PIECE.match(self.text, position)
         assert found
-        if NUMBER.fullmatch(found[0]) and (number := _other_value(found[0])):
+        if NUMBER.fullmatch(found[0]) and (number := other_value(found[0])):
             yield Edit(position, found.end(), str(round(Decimal(number))), dropping(1) - TRIM, True, True)
         if not place.read('"') or _names(place) or place.read(found[0]) or position not in self._strings:
             return
@@ -246,7 +267,7 @@ class JsonEditor:
                     fitted, cost, steps = nearest_text(edit.written, term)
                     self.steps += steps
                     is_changed = re.findall(r"[^\W_]+", fitted.lower()) != re.findall(r"[^\W_]+", edit.written.lower())
-                    yield Edit(position, edit.end, _quoted(fitted), max(cost, DROP), is_changed, True)
+                    yield Edit(position, edit.end, as_json(fitted), max(cost, DROP), is_changed, True)
             longest, reached = 0, place
             for size, character in enumerate(quoted[:-1], start=1):
                 if not (onward := reached.read(character)):
@@ -264,7 +285,7 @@ def _expects(place: Place) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _names(place: Place) -> list[str]:
-    return sorted(name for name in listed_at(place.context) if place.read(_quoted(name)))
+    return sorted(name for name in listed_at(place.context) if place.read(as_json(name)))
 
 
 @lru_cache(maxsize=4096)
@@ -274,24 +295,7 @@ def _near_names(place: Place, word: str) -> list[tuple[str, int, bool]]:
     if len(names) > MOST_NAMES:
         nearest = process.extract(word, names, scorer=OSA.distance, processor=str.casefold, limit=MOST_NAMES)
         names = [name for name, _, _ in nearest]
-    return [(_quoted(name), *renaming(word, name, _expects(place) == "key")) for name in names if name != word]
-
-
-def _quoted(word: str) -> str:
-    return json.dumps(word, ensure_ascii=False)
-
-
-def _other_value(word: str) -> str | None:
-    """The JSON of a number, a constant, a list or an object that is written as `word`."""
-    if word[:1] in ("[", "{"):
-        with suppress(ValueError, RecursionError):
-            json.loads(word)
-            return word
-    if len(word) <= MOST_DIGITS and NUMBER.fullmatch(word):
-        number = Decimal(word.replace("_", "")) if len(word.lower().partition("e")[2]) < 5 else None
-        if number is not None and abs(number.adjusted()) < MOST_DIGITS:
-            return f"{int(number)}" if number == number.to_integral_value() else f"{number:f}"
-    return _WORDS.get(word.lower())
+    return [(as_json(name), *renaming(word, name, _expects(place) == "key")) for name in names if name != word]
 
 
 def _first_value(ending: str) -> str:
@@ -312,4 +316,4 @@ def _members(ending: str) -> str:
 
 
 def _making(written: str) -> int:
-    return MAKE_UP * (1 + sum(piece == "," for piece in PIECE.findall(written.lstrip(","))))
+    return MAKE_UP + REPEAT * PIECE.findall(written.lstrip(",")).count(",")

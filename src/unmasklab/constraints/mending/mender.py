@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 from unmasklab.constraints.constraint import Constraint
 from unmasklab.constraints.mending.edits import MARK, Edit
 from unmasklab.constraints.mending.json_edits import JsonEditor
-from unmasklab.constraints.mending.json_text import Outline
+from unmasklab.constraints.mending.json_outline import Outline
 from unmasklab.constraints.mending.places import first_place
 from unmasklab.constraints.mending.search import Editor, Node, OutOfSteps, Search, in_doubt
 from unmasklab.constraints.mending.text_edits import TextEditor

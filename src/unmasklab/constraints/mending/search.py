@@ -36,7 +36,7 @@ Moves = Callable[[int, State], Iterable[Move[State]]]
 READ_STEPS, EDIT_STEPS, STATE_STEPS = 1, 2, 20
 # An edit or a piece counts one more step for each so many characters.
 LONG = 32
-MOST_RIVALS = 8
+MOST_RIVALS, STREAK = 8, 3
 
 
 class Editor(Protocol[State]):
@@ -79,6 +79,8 @@ class Node:
     #: How many pieces its path has kept, and how many of its edits touch content.
     kept: int
     touched: int
+    #: How many pieces it has read since its last edit, up to `STREAK`.
+    streak: int = 0
     #: Other paths that came here at the same cost.
     rivals: "tuple[Node, ...]" = ()
 
@@ -99,7 +101,7 @@ class Search:
         self._order = count()
         self._visited: dict[tuple[int, Hashable], Node] = {}
         self._states: set[Hashable] = set()
-        self._edited: Counter[tuple[int, int, int]] = Counter()
+        self._edited: Counter[tuple[int, ...]] = Counter()
         #: The position at which a path had first kept so many pieces.
         self._reached = [0]
         self.steps = 0
@@ -123,6 +125,7 @@ class Search:
                     self._edit(node, tier)
                 if self.steps - len(self._reached) > self._focus.steps:
                     self._focus = self._narrower.pop(0)
+                    self._edited.clear()
             if ends and (not self._waiting or self._waiting[0][0] > cost):
                 for end in ends:
                     end.rivals = tuple(other for other in ends[:MOST_RIVALS] if other is not end)
@@ -149,7 +152,9 @@ class Search:
                 break
             edit, position, state = move
             self._count(READ_STEPS + (position - node.position) // LONG)
-            node = Node(node.cost, position, state, node, edit, node.kept + 1, node.touched)
+            node = Node(
+                node.cost, position, state, node, edit, node.kept + 1, node.touched, min(node.streak + 1, STREAK)
+            )
             if state is None:
                 self._wait(node, -1)
                 break
@@ -157,13 +162,13 @@ class Search:
             self._wait(passed, 0)
 
     def _edit(self, node: Node, tier: int) -> None:
-        crowd = node.position, node.touched, tier
+        # Paths that put off an edit are cheaper for a while, and must not crowd out one that has read on.
+        crowd = node.position, node.touched, tier, node.streak == STREAK
         self._edited[crowd] += 1
         if self._edited[crowd] > self._focus.width:
             return
         self._offer(node, self._editor.tiers[tier][1](node.position, node.state))
-        self._count(EDIT_STEPS + self._editor.steps)
-        self._editor.steps = 0
+        self._count(EDIT_STEPS)
         if tier + 1 < len(self._editor.tiers):
             self._wait(node, tier + 1)
 
@@ -175,7 +180,7 @@ class Search:
                 self._wait(Node(node.cost + edit.cost, position, state, node, edit, kept, touched), -1)
 
     def _count(self, steps: int) -> None:
-        self.steps += steps
+        self.steps, self._editor.steps = self.steps + self._editor.steps + steps, 0
         if self.steps > self._most_steps:
             raise OutOfSteps
 

@@ -7,7 +7,18 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, NEAR_END, REPEAT, RESPELL, TRIM, Edit, dropping
+from unmasklab.constraints.mending.edits import (
+    DROP,
+    JOIN,
+    MAKE_UP,
+    MARK,
+    NEAR_END,
+    REPEAT,
+    RESPELL,
+    TRIM,
+    Edit,
+    dropping,
+)
 from unmasklab.constraints.mending.places import Place, first_place
 from unmasklab.constraints.mending.repeats import REPEAT_STEPS, repeat_ends
 from unmasklab.constraints.mending.search import Move, OutOfSteps, Search
@@ -21,12 +32,11 @@ LONG_WORD = 4
 SAMPLED = 150
 # The steps that one string of a JSON text may take.
 STRING_STEPS = 6_000
-_WORD = re.compile(r"\w+")
+_WORD, _MARK = re.compile(r"\w+"), re.compile(r"[^\w\s]")
 _PROSE = r"[^\W\d_]++(?:[,'’ -]{1,2}[^\W\d_]++)"
 #: What sets the value apart from the text before it: a fence, a thought's end, or a sentence.
-_BEFORE = re.compile(
-    rf"(?:```\w*\n|</think>|(?<!\w)(?P<prose>{_PROSE}{{0,60}}+)(?P<stop>[.!?:]\s|\n))\s*+(?!``)[\"'`*]*+"
-)
+_SENTENCE = rf"(?:^|(?<=\n)|(?<=[.!?:] ))(?P<prose>{_PROSE}{{0,60}}+)(?P<stop>[.!?:](?=\s)|(?=\n))"
+_BEFORE = re.compile(rf"(?:```\w*+\n|</think>|{_SENTENCE})\s*+(?:[\"'*]++|`(?!`))?")
 _AFTER = re.compile(rf"\s*+```|[.\"'`*]*+\s++(?=[A-Z][a-z']|I )(?P<prose>{_PROSE}{{0,60}}+)(?:[.!?:]|$)")
 
 
@@ -51,16 +61,16 @@ class TextEditor:
             for word in words
             if (word[0].casefold() in self._labels if labels else foreign.isdisjoint(word[0]))
         ]
+        #: Where the punctuation stands that could be.
+        self._marks = [] if labels else [mark.start() for mark in _MARK.finditer(text) if mark[0] not in foreign]
         self._opens_as_value = first.read(text[: self._words[1] if self._words[1:] else None].lstrip()) is not None
         self._apart = {found.end() for found in _BEFORE.finditer(text) if self._is_preamble(found)}
 
     def _is_preamble(self, found: re.Match[str]) -> bool:
         if not found["prose"]:
             return True
-        is_sentence = found["stop"] != "\n" or found["prose"].count(" ") >= LONG_WORD
-        # A sentence starts the text or follows another, and does not start as a value does.
-        before = self.text[max(found.start() - LONG_WORD, 0) : found.start()].rstrip()
-        return is_sentence and before[-1:] in ".!?:" and not self._opens_as_value
+        is_sentence = bool(found["stop"]) or found["prose"].count(" ") >= LONG_WORD
+        return is_sentence and not self._opens_as_value
 
     def starts(self) -> Iterator[Move[Spot]]:
         yield Edit(0, 0, ""), 0, Spot(self.first)
@@ -82,13 +92,15 @@ class TextEditor:
         return self._trimming(position, len(self.text), is_apart)
 
     def _trimming(self, start: int, end: int, is_apart: bool) -> Edit:
-        values = bisect_left(self._values, end) - bisect_left(self._values, start)
         if is_apart and not self._labels:
             return Edit(start, end, "", TRIM)
+        words, values, marks = (
+            bisect_left(starts, end) - bisect_left(starts, start) for starts in (self._words, self._values, self._marks)
+        )
         # The words beside a label may deny it.
-        has_words = bisect_left(self._words, end) > bisect_left(self._words, start)
-        content = values > 0 or (bool(self._labels) and has_words and not is_apart) or self._is_sign(end - 1)
-        return Edit(start, end, "", TRIM + (MAKE_UP * values + dropping(0) if values else 0), content)
+        may_deny = bool(self._labels) and words > 0 and not is_apart
+        cost = TRIM + MARK * marks + (DROP + MAKE_UP * values if values else 0)
+        return Edit(start, end, "", cost, values > 0 or marks > 1 or may_deny or self._is_sign(end - 1))
 
     def _is_sign(self, position: int) -> bool:
         return self.text[position] in "-−." and self.text[position + 1 : position + 2].isdigit()

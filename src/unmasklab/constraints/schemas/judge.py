@@ -18,7 +18,7 @@ from unmasklab.core.errors import InputError
 # Bytes for a pattern's automaton in the judge. The default is too few for a long repeat of a Unicode property.
 PATTERN_BYTES = 200_000_000
 _BETWEEN = re.compile(r"[ \t\n\r,:]*")
-_STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}]')
+_STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+"?)(?P<colon>\s*:)?|[{}]', re.DOTALL)
 # The validator's own addresses may have a name before them, and a domain such as `localhost`, which no mail reaches.
 _ADDRESS = {"pattern": r'^(?:"(?:[^"\\]|\\.)+"|[^"@<> ]+)@(?:\[[^\]]+\]|[^@<> ]+\.[^@<> .]*\p{L}\p{M}*)$'}
 
@@ -146,8 +146,10 @@ class _Keyword:
 def _repeated_key(text: str) -> slice | None:
     objects: list[set[str]] = [set()]
     for token in _STRUCTURE.finditer(text):
-        if token[0] in "{}":
-            objects = [*objects, set()] if token[0] == "{" else objects[:-1] or objects
+        if token[0] == "{":
+            objects.append(set())
+        elif token[0] == "}" and len(objects) > 1:
+            objects.pop()
         elif token["colon"]:
             if token["string"] in objects[-1]:
                 return slice(*token.span("string"))

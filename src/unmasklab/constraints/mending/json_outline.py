@@ -1,0 +1,105 @@
+"""What a damaged JSON text shows of its own shape, before any schema is asked."""
+
+import re
+from bisect import bisect_left, bisect_right
+
+from unmasklab.constraints.mending.edits import ASIDE, MARK, TRIM, Edit, dropping
+
+STRING = r'"(?:[^"\\]|\\.)*+"'
+WORD = r"[-+.]?\w(?:[\w.]|(?<=\w)[-+](?=\w))*(?<!\.)"
+#: A string, a number or a word, or else one character.
+PIECE = re.compile(rf"{STRING}|{WORD}|.", re.DOTALL)
+FENCE = re.compile(r"\s*+(?:```|</tool_call>)")
+# A quote that opens or closes inside a word is taken for a stray one, so that it does not turn all the rest inside out.
+_OUTLINE = re.compile(
+    rf"""(?<![\w\\])(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')(?!\w)|{WORD}|```|</tool_call>|\.\.\.|[][{{}},…]"""
+)
+_THOUGHT = re.compile(r"\s*<think>.*?</think>|", re.DOTALL)
+_MORE_VALUES = re.compile(r"""[\s,\[\]{}]*(?:["'][^\s"']|-?\d)|\s*,\s*\w+\s*[:}\]]""")
+# For each record or row that is dropped, besides its values. So making up what one lacks is cheaper.
+RECORD = 600
+
+
+class Outline:
+    """Brackets and values by a rough count, which prices the text that an edit drops."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        #: Where each key or value starts and ends. Words outside all brackets are prose.
+        self.values: list[int] = []
+        self._value_ends: list[int] = []
+        #: Where those start that another follows.
+        self._followed: list[int] = []
+        #: Where each bracket and comma stands, how many brackets are open after it, and each opening one's partner.
+        self._marks: list[int] = []
+        self._depths: list[int] = []
+        self._partners: dict[int, int] = {}
+        self.balanced = True
+        #: Where the answer starts, after any thoughts, whose drafts do not count.
+        self.start = _THOUGHT.match(text).end()  # type: ignore[union-attr]
+        opened: list[int] = []
+        for piece in _OUTLINE.finditer(text, self.start):
+            start, first = piece.start(), piece[0][0]
+            if first not in "[]{},`<":
+                after = text[piece.end() : piece.end() + 8].lstrip()[:1]
+                is_punctuated = after in (",", "]", "}") or (after == ":" and not piece[0].isdigit())
+                if opened or (first in "\"'-0123456789" and is_punctuated):
+                    self.values.append(start)
+                    self._value_ends.append(piece.end())
+                    self._followed += [start] * (after in (",", ":"))
+                continue
+            if first in "[{":
+                opened.append(len(self._marks))
+            elif first in "`<":
+                # No bracket stays open past a fence.
+                self.balanced &= not opened
+                opened.clear()
+            elif first != ",":
+                self.balanced &= bool(opened) and text[self._marks[opened[-1]]] + first in ("[]", "{}")
+                if opened:
+                    self._partners[opened.pop()] = len(self._marks)
+            self._marks.append(start)
+            self._depths.append(len(opened))
+        self.balanced &= not opened
+        starts = [self._marks[index] for index in sorted(self._partners)]
+        #: Where each closed list or object starts that has no key.
+        self._records = [start for start in starts if not text[max(start - 8, 0) : start].rstrip().endswith(":")]
+
+    def count(self, start: int, end: int) -> int:
+        return bisect_left(self.values, end) - bisect_right(self._value_ends, start)
+
+    def dropping(self, start: int, end: int) -> int:
+        records = bisect_left(self._records, end) - bisect_left(self._records, start)
+        # Those that end later are only unwrapped.
+        around = max(self.depth(end) - self.depth(start), 0)
+        return dropping(max(self.count(start, end), 1)) + RECORD * max(records - around, 0)
+
+    def member_end(self, start: int) -> int:
+        """The next comma or closing bracket at this depth, or the end of the text."""
+        index = bisect_left(self._marks, start)
+        while index < len(self._marks) and self.text[self._marks[index]] in "[{":
+            index = self._partners.get(index, len(self._marks)) + 1
+        return self._marks[index] if index < len(self._marks) else len(self.text)
+
+    def depth(self, position: int) -> int:
+        index = bisect_left(self._marks, position)
+        return self._depths[index - 1] if index else 0
+
+    def preamble(self, end: int, opens: bool) -> Edit:
+        """`opens` says that the value starts with a bracket of its own."""
+        before = self.text[max(end - 40, 0) : end].rstrip()
+        adjoins = self.depth(end) > 0 or not opens or before.endswith((",", "]", "}"))
+        return self._trimming(0, end, adjoins, self.depth(end))
+
+    def afterword(self, start: int) -> Edit:
+        goes_on = _MORE_VALUES.match(self.text, start) is not None
+        is_open = self.depth(start) > 0 and not FENCE.match(self.text, start)
+        adjoins = goes_on or is_open or self.text.startswith(",", start)
+        return self._trimming(start, len(self.text), adjoins, 0, least=goes_on)
+
+    def _trimming(self, start: int, end: int, adjoins: bool, brackets: int, least: int = 0) -> Edit:
+        values = max(self.count(start, end), least)
+        cost = self.dropping(start, end) if adjoins and values else ASIDE * values
+        # A lone value that stands apart is a remark, as "[1]" is. Several in a row are another answer.
+        is_answer = values > 1 and bisect_left(self._followed, end) > bisect_left(self._followed, start)
+        return Edit(start, end, "", TRIM + MARK * brackets + cost, is_answer or (adjoins and values > 0))
