@@ -10,7 +10,7 @@ import pytest
 import unmasklab as ul
 from unmasklab.constraints.constraint import load_constraint
 from unmasklab.constraints.mending.json_edits import JsonEditor
-from unmasklab.constraints.mending.json_text import Outline
+from unmasklab.constraints.mending.json_outline import Outline
 from unmasklab.constraints.mending.places import first_place
 from unmasklab.constraints.mending.search import Search
 
