@@ -34,5 +34,5 @@ $(BIN)/python:
 
 .venv/all.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing unmasklab and all its extras into .venv"
-	$(INSTALL) --editable '.[train,hf,code,cluster,bench,docs,dev]'
+	$(INSTALL) --editable '.[train,hf,lm-eval,code,cluster,bench,docs,dev]'
 	@touch $@ .venv/core.installed
