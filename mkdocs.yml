@@ -39,6 +39,7 @@ nav:
   - How to:
       - decoders.md
       - bench.md
+      - schedules.md
       - law.md
       - grammars.md
       - targets.md
@@ -50,6 +51,7 @@ nav:
       - valid-json.md
       - structured-output.md
       - humaneval.md
+      - lm-eval.md
       - reproduce.md
       - cluster.md
   - Reference:

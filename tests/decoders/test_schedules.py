@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from reference import MASK
 from scipy.stats import norm
 from support import oracle_of
@@ -90,6 +91,11 @@ def test_slots_are_revealed_as_p_says_and_as_the_law_has_it(schedule):
         assert (steps > done).mean(axis=0) == pytest.approx(chance / chances[0], abs=0.025)
     measured = ul.measure(oracle, schedule, samples=samples)["accuracy"]
     assert measured == pytest.approx(ul.law(oracle, schedule).accuracy, abs=0.025)
+
+
+def test_the_manual_shows_the_shipped_example():
+    source, page = ((ROOT / name).read_text(encoding="utf-8") for name in ("examples/comb.py", "docs/schedules.md"))
+    assert source.split("\n", 2)[2] in page
 
 
 def test_p_is_asked_only_about_its_span_and_its_times():

@@ -1,6 +1,7 @@
 """Networks on rule extrapolation and length generalisation: the figure and the table of one target."""
 
 from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from unmasklab.bench.table import Row
 from unmasklab.figures.style import SHARE_LIMITS, TEXT_WIDTH, add_legend, blank_figure, grid_figure, key
 from unmasklab.figures.tables import escaped
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#7b2fbe", "#b89200", "#c2185b", "#7f7f7f")
+_COLOURS = ("#000000", "#b5179e", "#d55e00", "#0072b2", "#009e73", "#b89200", "#7f7f7f")
 _MARKERS = "osD^vP<>"
 _POINT = ("length", "mean", "low", "high")
 
@@ -56,7 +57,7 @@ def generalisation(rows: Sequence[Row]) -> Figure:
             shift = (names.index(name) - (len(names) - 1) / 2) * reach * 0.07 / len(names)
             ax.errorbar(length + shift, mean, [mean - low, high - mean], elinewidth=0.9, **looks[name])
         ax.axvline(trained, color="#555555", linestyle=":", linewidth=0.9, zorder=1.5)
-        ax.set_title(title.replace(": ", ":\n", 1))
+        ax.set_title(fill(title, 20 if len(tests) == 3 else 36))
         ax.set(xlabel="length l", ylim=SHARE_LIMITS, xlim=(ticks[0] - reach / 10, ticks[-1] + reach / 10))
         if len(ticks) <= 8:
             ax.set_xticks(ticks)
