@@ -1,0 +1,1 @@
+"""Masked models in EleutherAI's lm-evaluation-harness."""

@@ -1,0 +1,72 @@
+"""What `--model_args` and a task's `generation_kwargs` may say."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from lm_eval.models.utils import normalize_gen_kwargs
+from pydantic import Field
+
+from unmasklab.core.errors import InputError
+from unmasklab.core.settings import Settings, one_of
+from unmasklab.core.specs import spell_spec
+from unmasklab.pretrained.families import CACHES
+
+#: Options of other generators, at the value that asks for nothing.
+NEUTRAL = {"num_beams": 1, "repetition_penalty": 1, "num_return_sequences": 1, "min_p": 0, "top_k": -1}
+
+
+class ModelArguments(Settings):
+    """All of `--model_args` but those of `load_model`. docs/lm-eval.md describes them."""
+
+    key_kind: ClassVar[str] = "model argument"
+    synonyms: ClassVar[dict[str, str]] = {"mc_num": "draws", "max_new_tokens": "max_gen_toks"}
+
+    decoder: str = "confidence"
+    steps: int | None = Field(default=None, ge=1)
+    cache: Annotated[str, one_of("cache", *CACHES)] | None = None
+    guidance: float | None = Field(default=None, ge=0)
+    early_exit: bool = True
+    max_gen_toks: int = Field(default=256, ge=1)
+    max_length: int | None = Field(default=None, ge=4)
+    draws: int = Field(default=128, ge=1)
+    seed: int | None = Field(default=None, ge=0)
+    batch_size: int = Field(default=1, ge=1)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """The harness splits `decoder=name:a=1,b=2` at its comma, so `b` is put back."""
+        own = {key: value for key, value in arguments.items() if value is not None}
+        if str(own.get("batch_size")).startswith("auto"):
+            raise InputError("the batch size is not found automatically; give --batch_size a number")
+        split_off = [key for key in own if key not in {*cls.model_fields, *cls.synonyms}]
+        if split_off and "=" in str(own.get("decoder")):
+            own["decoder"] += "," + spell_spec("", {key: own.pop(key) for key in split_off}).removeprefix(":")
+        return cls(**own)
+
+
+class TaskOptions(Settings):
+    """How one request's text is written."""
+
+    key_kind: ClassVar[str] = "generation option"
+
+    until: tuple[str, ...]
+    max_gen_toks: int = Field(ge=1)
+    min_new_tokens: int = Field(default=0, ge=0)
+    #: At 0 it is greedy.
+    temperature: float = Field(default=1.0, ge=0)
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    top_k: int = Field(default=0, ge=0)
+
+    @classmethod
+    def of(cls, asked: Mapping[str, Any], max_gen_toks: int) -> Self:
+        stated = {key: value for key, value in asked.items() if value not in (None, NEUTRAL.get(key))}
+        options = dict(normalize_gen_kwargs(stated, max_gen_toks))
+        if not options.pop("do_sample"):
+            options["temperature"] = 0
+        options["until"] = [text for text in options["until"] if text]
+        if unknown := [key for key in options if key not in cls.model_fields]:
+            raise InputError(
+                f"the task asks for {unknown[0]}={options[unknown[0]]!r}, but the generation options are do_sample, "
+                f"{', '.join(cls.model_fields)}; to run without it, pass --gen_kwargs {unknown[0]}=None"
+            )
+        return cls(**options)
