@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from unmasklab.cli import cells, code_eval, generation, law, mend, networks, plans, rank, split, sweeps
+from unmasklab.cli import cells, code_eval, generation, law, lm_eval, mend, networks, plans, rank, split, sweeps
 from unmasklab.cli.exits import exit_status
 from unmasklab.cli.flags import refuse_fractions
 from unmasklab.cli.printing import notices_once
@@ -49,6 +49,7 @@ COMMANDS: list[Callable[..., None]] = [
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 app.command(code_eval.app)
+app.command(lm_eval.app)
 
 
 @app.default
