@@ -114,6 +114,9 @@ class JsonEditor:
         is_key, takes_strings = _expects(place) == "key", place.read('"') is not None
         for edit, quoted in self._strings[position]:
             start, end, word, cost, content, is_quoted = edit
+            if is_key and '"' in word and cost > RESPELL:
+                # No key has a raw quote in it.
+                continue
             if not is_key and (value := other_value(word.strip())) is not None:
                 # A string that may stand as it is stays one.
                 if not (is_quoted and place.read(quoted)):
@@ -123,16 +126,18 @@ class JsonEditor:
                 is_quoted = True
             if not takes_strings:
                 continue
-            if quoted != self.text[start:end]:
-                yield Edit(start, end, quoted, cost, content, is_quoted or self.outline.depth(start) > 0)
+            # A bare word outside all brackets is prose, unless the text has lost its first bracket.
+            keeps = is_quoted or self.outline.depth(start) > 0
+            if quoted != self.text[start:end] and (keeps or place is not self.first):
+                yield Edit(start, end, quoted, cost, content, keeps)
             if len(word) <= LONGEST_NAME:
                 self.steps += len(_names(place)) // LONG
                 for name, more, is_guess in _near_names(place, word):
-                    if is_quoted or not is_guess or self.outline.depth(start):
+                    if keeps or not is_guess:
                         yield Edit(start, end, name, cost + more, content or is_guess, True)
         if place is self.first and not self._nests and self.text[position] not in "\"'":
             whole = self.text[position:].rstrip()
-            if position == self._skip(0) and not whole.startswith("```"):
+            if position == self._skip(0) and not whole.startswith("```") and whole.count('"') % 2 == 0:
                 yield Edit(position, position + len(whole), as_json(whole), REPEAT - 1, False, True)
 
     def _marks(self, position: int, place: Place) -> Iterator[Move[Place]]:
@@ -164,7 +169,7 @@ class JsonEditor:
             # Where anything may stand, lists in lists would never end.
             if not (place.read("[[[[") and place.read("0]")):
                 yield Edit(position, position, "[", MARK, mark == "]")
-        if mark in _OTHER_MARKS:
+        if mark in _OTHER_MARKS and not (mark in "]}" and self.outline.balanced):
             yield Edit(position, position + 1, _OTHER_MARKS[mark], REPEAT if mark in "()" else MARK + REPEAT)
 
     def _unglued(self, position: int, place: Place) -> Iterator[Edit]:

@@ -21,7 +21,9 @@ _NEXT_KEY = re.compile(rf"\s*+[,}}\]][\s,{{}}\[\]]*+(?:{_QUOTED}\s*:|\w+: )")
 _GOES_ON = re.compile(rf"""\s*(?:,\s*{_QUOTED}\s*[:,\]}}]|[}}\]]\s*(?:[,{{}}\[\]]|$)|:\s*(?:["'][^)]|[^"'])|$)""")
 _DELIMITER = re.compile(r"\s*[,:}\]]")
 #: Inside a string, these look like the border between two values.
-_BORDER = re.compile(r"""["'][\s,:\[\]{}]*["']|["']\s*:|["'],(?:\S|\s*\w+:)""")
+_BORDER = re.compile(
+    r"""["'][\s,:\[\]{}]*["']|["']\s*:|["'],(?:\S|\s*\w+:)|["']\s*(?:[-\d.]+|true|false|null),|^\s*[,:}\]]"""
+)
 _OTHER_QUOTE = re.compile(r"""[^"'\n]*["'”](?=\s*[,:}\]])""")
 _UNOPENED = re.compile(r'([^"\n{}\[\]]{1,400})"(?=\s*(?:[,:}\]]|$))')
 _BARE_WORD, _PHRASE = re.compile(WORD), re.compile(r'(?:(?! //| #| /\*)[^"\n{}\[\],]){1,400}')

@@ -42,10 +42,12 @@ MOST_RIVALS, STREAK = 8, 3
 class Editor(Protocol[State]):
     """The moves on one text."""
 
-    #: Kinds of moves, from cheap to dear, each with the least that one of them costs.
-    tiers: Sequence[tuple[int, Moves[State]]]
     #: The steps that it has taken on its own, which the search adds to its count and sets back.
     steps: int
+
+    @property
+    def tiers(self) -> Sequence[tuple[int, Moves[State]]]:
+        """Kinds of moves, from cheap to dear, each with the least that one of them costs."""
 
     def starts(self) -> Iterable[Move[State]]: ...
 

@@ -172,7 +172,7 @@ def nearest_text(text: str, term: Term) -> tuple[str, int, int]:
 
 def _after(spot: Spot, character: str) -> Spot | None:
     place = spot.place.read(character)
-    return place and Spot(place, "word" if character.isalnum() else "")
+    return Spot(place, "word" if character.isalnum() else "") if place else None
 
 
 def _parted(spot: Spot) -> Spot:
