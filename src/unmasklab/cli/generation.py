@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: So many of an answer's repairs are spelt out, unless --json is given.
 MOST_SHOWN = 10
+COSTS = ("nfe", "rounds", "seconds")
 
 
 def generate(
@@ -29,14 +30,20 @@ def generate(
     prompt_file: Path | None = None,
     max_new_tokens: int = 64,
     min_new_tokens: int = 0,
+    stop: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)] = None,
     decoder: str = "confidence",
     steps: int | None = None,
     sampler: str = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    top_k: int | None = None,
+    guidance: float | None = None,
+    cache: str | None = None,
     seed: int = 0,
     chat: bool = False,
     rendered: bool = False,
+    enable_thinking: Annotated[bool | None, Parameter(negative="--no-enable-thinking")] = None,
+    chat_template_kwargs: str | None = None,
     gap: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     regex: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     json_schema: Path | None = None,
@@ -70,6 +77,8 @@ def generate(
         How many masked slots follow the prompt, or stand in each gap.
     min_new_tokens
         No end token comes sooner.
+    stop
+        Cut the new text before this string. Repeat the flag for several.
     decoder
         name or name:key=value,key=value, such as gaussian:sigma=8. The name may be file.py:Class.
     steps
@@ -80,12 +89,22 @@ def generate(
         Below 1 sharpens categorical draws, and 0 is greedy.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
+    top_k
+        Draw from this many likeliest tokens.
+    guidance
+        LLaDA's cfg_scale: how far logits move away from those without the prompt. It doubles nfe.
+    cache
+        prefix or dual, which is faster and changes the text a little.
     seed
         The seed of every random choice.
     chat
         Put the prompt in the model's chat template, as a user's turn.
     rendered
         The prompt is a chat that the model's template has already rendered, so its special tokens count.
+    enable_thinking
+        The chat template's option of that name.
+    chat_template_kwargs
+        Any of the chat template's own options, as a JSON object.
     gap
         A marker, such as @@. Fill the prompt's gaps where it stands, and print the whole text.
     regex
@@ -119,7 +138,8 @@ def generate(
     show
         Show the unmasking as it happens.
     json
-        Print JSON with text, holes, repairs, tool_calls, nfe and rounds. Several prompts give lists, and mean costs.
+        Print JSON with text, holes, repairs, tool_calls, finish_reason, nfe, rounds and seconds. Several prompts
+        give lists, and mean costs.
     """
     from unmasklab.cli.live import live_view
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template
@@ -135,6 +155,7 @@ def generate(
     from unmasklab.runtime.files import reading_from
     from unmasklab.runtime.plugins import explain_errors_in
     from unmasklab.runtime.progress import progress_bar
+    from unmasklab.runtime.records import parse_json
 
     entries: list[dict[str, Any]] = [{"prompt": text} for text in prompt or []]
     if prompt_file:
@@ -145,13 +166,17 @@ def generate(
         raise InputError("there is no prompt; give --prompt or --prompt-file")
     # Refuse what we can before the wait for the model.
     settings = GenerationSettings(
-        sampler=sampler_of(sampler, temperature, top_p),
+        sampler=sampler_of(sampler, temperature, top_p, top_k),
         seed=seed,
         batch_size=batch_size,
         min_new_tokens=min_new_tokens,
         find_length=find_length,
         guard_when=guard_when,
         max_cost=max_cost,
+        guidance=guidance,
+        cache=cache,
+        enable_thinking=enable_thinking,
+        chat_template_kwargs=parse_json(chat_template_kwargs or "null", "--chat-template-kwargs"),
     )
     labels = read_choices(choices) if choices else None
     # Each file is read once, which a pipe needs.
@@ -167,6 +192,7 @@ def generate(
                 offered = entry.get("tools") if own else tools
                 use = ToolUse.of(offered, entry.get("tool_choice", tool_choice if offered or not own else None))
                 layout: dict[str, Any] = {"chat": chat, "rendered": rendered, "gap": gap, "tools": use}
+                layout["stop"] = entry.get("stop", stop)
                 queries.append(Query.of(entry["prompt"], slots, *(own or of_flags), **layout))
         sizes = [query.slots for query in queries]
         chosen = load_decoder(decoder, max(sizes) if steps is None else steps)
@@ -189,14 +215,12 @@ def generate(
 def _print(queries: list["Query"], generations: Sequence["Generation | None"], as_json: bool) -> None:
     """A prompt without an answer keeps its place."""
     answers = [each for each in generations if each]
-    nfe, rounds = fmean(each.nfe for each in answers), fmean(each.rounds for each in answers)
+    costs = {key: fmean(getattr(each, key) for each in answers) for key in COSTS}
     if as_json and len(generations) == 1:
-        print_json(_fields(answers[0]) | {"nfe": answers[0].nfe, "rounds": answers[0].rounds})
+        print_json(_fields(answers[0]) | {key: getattr(answers[0], key) for key in COSTS})
     elif as_json:
         rows = [_fields(each) if each else {} for each in generations]
-        print_json(
-            {key: [row.get(key) for row in rows] for key in _fields(answers[0])} | {"nfe": nfe, "rounds": rounds}
-        )
+        print_json({key: [row.get(key) for row in rows] for key in _fields(answers[0])} | costs)
     else:
         texts = [each.text if each else "" for each in generations]
         for index, query in enumerate(queries):
@@ -206,12 +230,18 @@ def _print(queries: list["Query"], generations: Sequence["Generation | None"], a
         for number, each in enumerate(generations, start=1):
             if each and each.repairs:
                 notice(f"prompt {number}: " * (len(generations) > 1) + _repairs(each))
-        notice(f"nfe: {nfe:g}, rounds: {rounds:g}")
+        notice(f"nfe: {costs['nfe']:g}, rounds: {costs['rounds']:g}")
 
 
 def _fields(generation: "Generation") -> dict[str, Any]:
     repairs = [asdict(repair) for repair in generation.repairs]
-    return {"text": generation.text, "holes": generation.holes, "repairs": repairs, "tool_calls": generation.tool_calls}
+    return {
+        "text": generation.text,
+        "holes": generation.holes,
+        "repairs": repairs,
+        "tool_calls": generation.tool_calls,
+        "finish_reason": generation.finish_reason,
+    }
 
 
 def _repairs(generation: "Generation") -> str:

@@ -113,13 +113,19 @@ def _table_entries(text: str, path: Path) -> dict[str, Any]:
         place = f"{path}, line {line}"
         if len(cells) > len(names):
             raise InputError(f"{place} has more cells than the header; put quotes around a cell that has a separator")
-        filled = ((name, cell) for name, cell in zip(names, cells, strict=False) if name and cell.strip())
+        filled = (
+            (name, cell)
+            for name, cell in zip(names, cells, strict=False)
+            if name and (cell if name == "stop" else cell.strip())
+        )
         entries[place] = {name: _value_of_cell(name, cell, f"{place}: the {name} cell") for name, cell in filled}
     return entries
 
 
 def _value_of_cell(column: str, cell: str, place: str) -> Any:
-    if column in ("messages", "template", "response_format", "tools"):
+    if column in ("messages", "template", "response_format", "tools") or (
+        column == "stop" and re.match(r'\s*\[\s*"', cell)
+    ):
         return parse_json(cell, place)
     if KEYS.get(column) == "choices":
         return _listed_labels(cell, place)

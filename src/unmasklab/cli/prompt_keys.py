@@ -9,7 +9,7 @@ from unmasklab.core.errors import InputError
 
 #: An entry's keys, and the arguments of `generate` that they stand for. The last are those of vLLM and OpenAI.
 KEYS = {key: key for key in ("prompt", "max_new_tokens", "regex", "json_schema", "grammar", "choices", "template")}
-KEYS |= {"tools": "tools", "tool_choice": "tool_choice"}
+KEYS |= {"tools": "tools", "tool_choice": "tool_choice", "stop": "stop"}
 KEYS |= {"messages": "prompt", "schema": "json_schema"}
 KEYS |= {"guided_choice": "choices", "guided_json": "json_schema", "guided_regex": "regex"}
 KEYS |= {"response_format": "json_schema", "max_tokens": "max_new_tokens", "max_completion_tokens": "max_new_tokens"}

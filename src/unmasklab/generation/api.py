@@ -1,6 +1,8 @@
 """Text from a pretrained model, by any decoder."""
 
+import copy
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -18,6 +20,7 @@ from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.generation.queries import Query, naming_prompt
 from unmasklab.generation.settings import GenerationSettings
+from unmasklab.generation.stops import FinishReason, reason_for_all
 from unmasklab.generation.templates import Template
 from unmasklab.generation.tool_calls import ToolUse
 from unmasklab.pretrained import check_model
@@ -38,7 +41,8 @@ class Generation:
     Attributes
     ----------
     text
-        The completion or the reply, up to its first end token. With gaps or a template, the text with them filled.
+        The completion or the reply, up to its first end token or stop string. With gaps or a template, the text with
+        them filled.
     nfe
         The canvases that the model ran on.
     tokens
@@ -54,6 +58,10 @@ class Generation:
         Each change to the model's own text: `before` stood at `start` in it, and `after` took its place.
     tool_calls
         The calls in the reply, each with its `name` and its `arguments`.
+    finish_reason
+        "end" for an end token, "stop" for a stop string, or "length" if the slots ran out, in any hole.
+    seconds
+        The time that it took. The prompts of one call share its time, in proportion to their `nfe`.
     """
 
     text: str
@@ -64,6 +72,8 @@ class Generation:
     holes: tuple[str, ...] = ()
     repairs: tuple[Repair, ...] = ()
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    finish_reason: FinishReason = "end"
+    seconds: float = 0.0
 
 
 class NoValidAnswer(InputError):
@@ -87,8 +97,11 @@ def generate(  # type: ignore[misc]
     *,
     max_new_tokens: int | Sequence[int] = 64,
     min_new_tokens: int = 0,
+    stop: str | Sequence[str] | Sequence[Sequence[str] | None] | None = None,
     chat: bool = False,
     rendered: bool = False,
+    enable_thinking: bool | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
     gap: str | None = None,
     regex: str | Sequence[str | None] | None = None,
     json_schema: JsonSchema | Sequence[JsonSchema | None] | None = None,
@@ -103,6 +116,9 @@ def generate(  # type: ignore[misc]
     sampler: str | Sampler = "categorical",
     temperature: float = 1.0,
     top_p: float = 1.0,
+    top_k: int | None = None,
+    guidance: float | None = None,
+    cache: str | None = None,
     seed: int = 0,
     batch_size: int = 8,
     progress: Progress | None = None,
@@ -110,8 +126,8 @@ def generate(  # type: ignore[misc]
 ) -> Generation | list[Generation]:
     """Continue a prompt, answer a chat, or fill gaps.
 
-    For a list of prompts, `max_new_tokens`, the constraints, `template`, `tools` and `tool_choice` may be lists with
-    an entry for each.
+    For a list of prompts, `max_new_tokens`, `stop`, the constraints, `template`, `tools` and `tool_choice` may be lists
+    with an entry for each.
 
     Parameters
     ----------
@@ -125,10 +141,16 @@ def generate(  # type: ignore[misc]
         The masked slots after the prompt, or in each gap.
     min_new_tokens
         No end token comes sooner, unless a constraint allows nothing else.
+    stop
+        A string, or a list. The new text is cut before the first; under a constraint, only where that leaves it valid.
     chat
         Whether a text is a user's turn, to be put in the model's chat template.
     rendered
         Whether a text is a chat that the template has already rendered, so that its special tokens count.
+    enable_thinking
+        The chat template's option of that name.
+    chat_template_kwargs
+        Any of the chat template's own options.
     gap
         A marker. The slots go where it stands in the prompt, each time, and not at its end.
     regex
@@ -158,6 +180,12 @@ def generate(  # type: ignore[misc]
         Below 1 sharpens categorical draws, and 0 is greedy.
     top_p
         Draw from the fewest likeliest tokens that have this much probability.
+    top_k
+        Draw from this many likeliest tokens. It applies before `top_p`.
+    guidance
+        LLaDA's `cfg_scale`: how far logits move away from those without the prompt. It doubles `nfe`.
+    cache
+        "prefix" or "dual", which is faster and changes the text a little. By default, the model's own.
     seed
         The seed of every random choice.
     batch_size
@@ -181,13 +209,17 @@ def generate(  # type: ignore[misc]
     check_model(model)
     check_decoder(decoder)
     settings = GenerationSettings(
-        sampler=sampler_of(sampler, temperature, top_p),
+        sampler=sampler_of(sampler, temperature, top_p, top_k),
         seed=seed,
         batch_size=batch_size,
         min_new_tokens=min_new_tokens,
         find_length=find_length,
         guard_when=guard_when,
         max_cost=max_cost,
+        guidance=guidance,
+        cache=cache,
+        enable_thinking=enable_thinking,
+        chat_template_kwargs=chat_template_kwargs,  # type: ignore[arg-type]
     )
     prompts, is_single = _listed_prompts(prompt)
     count = len(prompts)
@@ -202,13 +234,15 @@ def generate(  # type: ignore[misc]
     templates = _for_each("template", template, count, is_list=True)
     offered = _for_each("tools", tools, count, is_list=True)
     tool_choices = _for_each("tool_choice", tool_choice, count)
+    stops = _for_each("stop", stop, count, is_list=True)
     queries = []
     for i, text in enumerate(prompts):
         with naming_prompt(i, count):
             slots = settings.checked_slots(bounds[i])
             held = load_constraint(regex=regexes[i], json_schema=schemas[i], grammar=grammars[i], choices=labels[i])
             use = ToolUse.of(offered[i], tool_choices[i])
-            queries.append(Query.of(text, slots, held, templates[i], chat=chat, rendered=rendered, gap=gap, tools=use))
+            layout: dict[str, Any] = {"chat": chat, "rendered": rendered, "gap": gap, "tools": use, "stop": stops[i]}
+            queries.append(Query.of(text, slots, held, templates[i], **layout))
     generations = generate_all(model, queries, decoder, settings, progress=progress, watch=watch)
     return generations[0] if is_single else generations
 
@@ -225,11 +259,19 @@ def generate_all(
     """What `generate` and the command line share, once each has read its own arguments."""
     # It imports torch.
     from unmasklab.generation.guarding import guarded_answers
+    from unmasklab.pretrained.guidance import guided
 
+    if settings.chat_options:
+        if queries and not any(query.chat or (query.tools and not query.rendered) for query in queries):
+            raise InputError("a chat template's options need a chat to render; pass --chat (in Python, chat=True)")
+        model = copy.copy(model)
+        model.codec = model.codec.with_chat_options(settings.chat_options)
     with explain_memory(LOWER_SIZES):
+        model, began = guided(model.cached(settings.cache or model.cache), settings.guidance), time.perf_counter()
         works = guarded_answers(model, queries, decoder, settings, progress, watch) if queries else []
+    pace = (time.perf_counter() - began) / max(1, sum(work.nfe for work in works))
     # Every answer passes here, so none is given back that its constraint turns down.
-    generations = [None if work.reply.refusal else _finished(work) for work in works]
+    generations = [None if work.reply.refusal else _finished(work, pace * work.nfe) for work in works]
     if refused := [work for work in works if work.reply.refusal]:
         first, more = refused[0], f" (and for {len(refused) - 1} more)" if len(refused) > 1 else ""
         which = f" for prompt {first.number + 1}{more}" if len(works) > 1 else ""
@@ -238,7 +280,7 @@ def generate_all(
     return [generation for generation in generations if generation]
 
 
-def _finished(work: "Work") -> Generation:
+def _finished(work: "Work", seconds: float) -> Generation:
     reply, tools = work.reply, work.reply.query.tools
     texts = [part.text for part in reply.parts]
     return Generation(
@@ -250,6 +292,8 @@ def _finished(work: "Work") -> Generation:
         holes=(reply.text,) if tools else tuple(texts),
         repairs=reply.repairs,
         tool_calls=[call for text in texts if tools and (call := tools.value(text))],
+        finish_reason=reason_for_all(work.reasons),
+        seconds=seconds,
     )
 
 
@@ -261,10 +305,10 @@ def _listed_prompts(prompt: Any) -> tuple[list[Any], bool]:
     return ([items], True) if items and isinstance(items[0], Mapping) else (items, False)
 
 
-def sampler_of(name: str | Sampler, temperature: float, top_p: float) -> Sampler:
+def sampler_of(name: str | Sampler, temperature: float, top_p: float, top_k: int | None = None) -> Sampler:
     """As elsewhere in the field, a temperature of 0 is greedy."""
-    sampler = as_sampler(name, 1.0 if temperature == 0 else temperature, top_p)
-    return Sampler(name="greedy") if temperature == 0 else sampler
+    sampler = as_sampler(name, 1.0 if temperature == 0 else temperature, top_p, top_k)
+    return sampler.model_copy(update={"name": "greedy"}) if temperature == 0 else sampler
 
 
 def _for_each(name: str, value: Any, prompts: int, is_list: bool = False) -> list[Any]:

@@ -60,7 +60,8 @@ def guarded_answers(
     requests = []
     for number, query in enumerate(queries):
         with naming_prompt(number, len(queries)):
-            first = query.guarded(form) if settings.guards_every_step else query.unguarded()
+            always = settings.guards_every_step
+            first = query.guarded(form).with_stops(form) if always else query.with_stops(form).unguarded()
             requests.append(Request.of(model.codec, first))
     Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
     works = []
@@ -69,7 +70,8 @@ def guarded_answers(
         tokens, steps = (
             [np.array(fill) for fill in prompt.fills(row)] for row in (decoded.tokens, decoded.reveal_step)
         )
-        works.append(Work(number, reply, decoded.nfe, decoded.rounds, tokens, steps))
+        reasons = decoded.request.finish_reasons(decoded.tokens)
+        works.append(Work(number, reply, decoded.nfe, decoded.rounds, tokens, steps, reasons))
         _reopen_short_texts(reply, model.codec, settings.min_new_tokens)
         # What is too dear already is not written again.
         reply.limit_cost(settings.max_cost)

@@ -1,11 +1,12 @@
 """What is asked of one prompt. It needs no model, so that most mistakes are refused before one is loaded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from unmasklab.constraints.constraint import Constraint
 from unmasklab.core.errors import InputError
+from unmasklab.generation.stops import Stops, checked_stops
 from unmasklab.generation.templates import LoadedHole, Template, split_template
 from unmasklab.generation.tool_calls import ToolUse
 from unmasklab.pretrained.chats import CallFormat, Messages, checked_messages
@@ -29,6 +30,7 @@ class Query:
     #: What the new text, or that of each gap, is held to. A template's holes have their own.
     constraint: Constraint | None
     tools: ToolUse | None = None
+    stop: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -42,6 +44,7 @@ class Query:
         rendered: bool,
         gap: str | None,
         tools: ToolUse | None = None,
+        stop: str | Sequence[str] | None = None,
     ) -> "Query":
         if not isinstance(prompt, str):
             prompt, chat = checked_messages(prompt), True
@@ -73,11 +76,26 @@ class Query:
             holes=holes,
             constraint=constraint,
             tools=tools,
+            stop=checked_stops(stop),
         )
 
     @property
     def slots(self) -> int:
         return sum(hole.slots for hole in self.holes)
+
+    def with_stops(self, form: CallFormat) -> "Query":
+        """Each hole is told of the stop strings. They cut no call of a tool, and leave no invalid text."""
+        if not self.stop:
+            return self
+        tools = self.tools
+
+        def has_whole_calls(text: str) -> bool:
+            return bool(tools and all(tools.value(text[call.start : call.end]) for call in tools.calls_in(text, form)))
+
+        def stops(constraint: Constraint | None) -> Stops:
+            return Stops(self.stop, constraint.accepts if constraint else has_whole_calls if tools else None)
+
+        return replace(self, holes=[replace(hole, stops=stops(hole.constraint)) for hole in self.holes])
 
     def unguarded(self) -> "Query":
         return replace(self, holes=[replace(hole, constraint=None) for hole in self.holes])

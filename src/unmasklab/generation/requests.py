@@ -1,6 +1,6 @@
 """A query in one model's tokens: laid out on a canvas, with its guards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from unmasklab.core.protocols import Decoder, Denoiser, Guard
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.state import Setup
 from unmasklab.generation.queries import Query
+from unmasklab.generation.stops import FinishReason
 from unmasklab.generation.templates import LoadedHole
 from unmasklab.guards.constraint_guard import Completions, ConstraintGuard, GuardedSpan
 from unmasklab.guards.token_guard import TokenGuard
@@ -43,11 +44,26 @@ class Request:
 
     def read(self, row: Ints) -> tuple[str, tuple[str, ...]]:
         """The text of a full row, and that of each hole. A constrained one is the very bytes that its guard read."""
-        parts = zip(self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
-        written = [guard.text(fill) if guard else text for guard, fill, text in parts]
-        withheld = self.prompt.withheld
+        written, withheld = [text[:stop] for text, stop in self._written(row)], self.prompt.withheld
         values = tuple(self.holes[span].value(text, after_space=span in withheld) for span, text in enumerate(written))
         return self.prompt.joined(values), values
+
+    def finish_reasons(self, row: Ints) -> list[FinishReason]:
+        """For each hole of a full row. One that was found to need fewer slots has ended."""
+        reasons: list[FinishReason] = []
+        for hole, fill, (_, stop) in zip(self.holes, self.prompt.fills(row), self._written(row), strict=True):
+            has_ended = len(self.prompt.codec.until_end(fill)) < hole.slots
+            reasons.append("stop" if stop is not None else "end" if has_ended else "length")
+        return reasons
+
+    def _written(self, row: Ints) -> Iterator[tuple[str, int | None]]:
+        """Each hole's text up to its first end token, and the place of its stop string."""
+        parts = zip(self.holes, self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
+        for span, (hole, guard, fill, free) in enumerate(parts):
+            text = guard.text(fill) if guard else free
+            # A withheld space is the prompt's own.
+            first = int(span in self.prompt.withheld and text.startswith(" "))
+            yield text, hole.stops.place_in(text, first) if hole.stops else None
 
 
 def set_up(

@@ -19,6 +19,7 @@ from unmasklab.core.sampling import Sampler
 from unmasklab.generation.lengths import Decoded
 from unmasklab.generation.replies import Part, Reply
 from unmasklab.generation.requests import Request, guard_of
+from unmasklab.generation.stops import FinishReason
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.prompts import stack
 from unmasklab.pretrained.text import Codec
@@ -33,7 +34,7 @@ Decode = Callable[[Sequence[int], Sequence[Request], bool | None], list[Decoded]
 
 @dataclass(eq=False)
 class Work:
-    """A reply, and what all its decodes took. `tokens` and `reveal_step` have an entry for each hole."""
+    """A reply, and what all its decodes took. The lists have an entry for each hole."""
 
     number: int
     reply: Reply
@@ -41,22 +42,27 @@ class Work:
     rounds: int
     tokens: list[Ints]
     reveal_step: list[Ints]
+    reasons: list[FinishReason]
 
-    def ended(self, part: Part, model: PretrainedModel) -> bool:
-        """Whether the model wrote an end token after the part."""
+    def ended(self, part: Part) -> bool:
+        """Whether the model ended its text before the slots ran out."""
         hole = 0 if self.reply.query.tools else self.reply.parts.index(part)
-        return bool(np.isin(self.tokens[hole], model.end_ids).any())
+        return self.reasons[hole] != "length"
 
-    def add(self, decoded: Decoded, parts: list[Part]) -> None:
+    def add(self, decoded: Decoded, parts: list[Part], in_part: bool) -> None:
+        """A text that is rewritten only `in_part` keeps its reason for ending."""
         self.nfe, self.rounds = self.nfe + decoded.nfe, self.rounds + decoded.rounds
         prompt, steps_before = decoded.request.prompt, max(int(steps.max()) for steps in self.reveal_step)
         texts = decoded.request.read(decoded.tokens)[1]
         written = zip(parts, texts, prompt.fills(decoded.tokens), prompt.fills(decoded.reveal_step), strict=True)
-        for part, text, tokens, steps in written:
+        for reason, (part, text, tokens, steps) in zip(
+            decoded.request.finish_reasons(decoded.tokens), written, strict=True
+        ):
             part.take(text)
             if not self.reply.query.tools:
                 hole = self.reply.parts.index(part)
                 self.tokens[hole], self.reveal_step[hole] = np.array(tokens), steps_before + np.array(steps)
+                self.reasons[hole] = self.reasons[hole] if in_part else reason
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class _Stretch:
 
 def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_length: bool | None) -> None:
     """Parts that stay open have their `fault`."""
-    kept = {part for work in works for part in work.reply.open_parts if _keeps_draft(part, work.ended(part, model))}
+    kept = {part for work in works for part in work.reply.open_parts if _keeps_draft(part, work.ended(part))}
     for work in works:
         for part in kept.intersection(work.reply.parts):
             stretches = _stretches(part)
@@ -92,7 +98,7 @@ def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_
             with _refusing([work for work, _, _ in chosen]):
                 results = decode(numbers, requests, False if in_part else find_length)
                 for (work, parts, _), decoded in zip(chosen, results, strict=True):
-                    work.add(decoded, parts)
+                    work.add(decoded, parts, in_part)
 
 
 @contextmanager

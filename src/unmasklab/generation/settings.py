@@ -1,12 +1,13 @@
 """How the prompts of one call are answered. What differs between prompts is in each one's `Query`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.sampling import Sampler
 from unmasklab.core.settings import Settings, one_of
+from unmasklab.pretrained.families import CACHES
 
 
 class _SlotCount(Settings):
@@ -23,6 +24,15 @@ class GenerationSettings(Settings):
     find_length: bool | None = None
     guard_when: Annotated[str, one_of("guard_when", "late", "always")] = "late"
     max_cost: float | None = Field(default=None, ge=0, allow_inf_nan=True)
+    guidance: float | None = Field(default=None, ge=0, le=1000)
+    cache: Annotated[str, one_of("cache", *CACHES)] | None = None
+    enable_thinking: bool | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+
+    @property
+    def chat_options(self) -> dict[str, Any]:
+        thinking = {} if self.enable_thinking is None else {"enable_thinking": self.enable_thinking}
+        return (self.chat_template_kwargs or {}) | thinking
 
     @property
     def guards_every_step(self) -> bool:

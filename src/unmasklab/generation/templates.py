@@ -8,6 +8,7 @@ from typing import Any
 
 from unmasklab.constraints.constraint import Constraint, JsonSchema, Notation, load_constraint
 from unmasklab.core.errors import InputError, match_name
+from unmasklab.generation.stops import Stops
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class LoadedHole:
 
     slots: int
     constraint: Constraint | None
+    stops: Stops | None = None
 
     @property
     def notation(self) -> Notation | None:

@@ -1,5 +1,6 @@
 """Messages in a model's chat template, and the signs that a text has been through that template already."""
 
+import inspect
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -134,6 +135,14 @@ class ChatTemplate:
         #: The marker that follows a reply.
         self.end_of_reply = self._marker_at(going_on.partition(_ANSWERED)[2])
         self._before_reply = asking.partition(_ASKED)[2].strip()
+
+    def with_options(self, options: Mapping[str, Any]) -> "ChatTemplate":
+        """A template ignores what it does not read, so a misspelt option would go unnoticed."""
+        taken = {*inspect.signature(self._tokenizer.apply_chat_template).parameters, "messages"} - {"documents"}
+        words = set(re.findall(r"\w+", str(self._tokenizer.chat_template or ""))) - taken
+        if unread := [name for name in options if name not in words]:
+            raise InputError(f"the model's chat template has no option {unread[0]!r}; leave it out")
+        return ChatTemplate(self._tokenizer, self._options | dict(options))
 
     @cached_property
     def calls(self) -> CallFormat:

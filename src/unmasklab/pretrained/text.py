@@ -1,5 +1,6 @@
 """Between text and token ids."""
 
+import copy
 import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -47,6 +48,11 @@ class Codec:
     @property
     def has_chat(self) -> bool:
         return bool(self.tokenizer.chat_template)
+
+    def with_chat_options(self, options: Mapping[str, Any]) -> "Codec":
+        twin = copy.copy(self)
+        twin.chat = self.chat.with_options(self._as_text(options))
+        return twin
 
     def encode(self, text: str, markup: bool = False, goes_on: bool = False) -> list[int]:
         """Never gives the mask. Other control tokens that `text` spells out count only as `markup`.
