@@ -64,7 +64,7 @@ def windows_of(model: PretrainedModel, before: list[int], scored: list[int], fra
 
 
 def estimate(
-    model: PretrainedModel, windows: Sequence[Window], draws: int, seeds: Sequence[Sequence[int]], batch_size: int
+    model: PretrainedModel, windows: Sequence[Window], draws: int, seeds: Sequence[int], batch_size: int
 ) -> None:
     weighted = [
         _weighted_masks(window.scored, draws, np.random.default_rng(seed))

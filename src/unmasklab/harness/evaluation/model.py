@@ -43,12 +43,14 @@ LOADING = set(inspect.signature(load_model).parameters) - {"name"}
 
 @dataclass(frozen=True)
 class Job:
+    task: str
     context: str
     rendered: bool
     #: How to write a text, or the text to score.
     asked: Any
     #: Names the request, the seed, and which of the request's repeats this is.
     key: str
+    #: Differs only between a request's repeats. Its stream follows from this and its text.
     seed: int
 
 
@@ -70,6 +72,7 @@ class MaskedLM(LM):  # type: ignore[misc]
         loaded = pretrained if isinstance(pretrained, PretrainedModel) else load_model(pretrained, **loading)
         self.model = loaded.cached(settings.cache or loaded.cache)
         self._scorer, self._codec = guided(self.model, settings.guidance), self.model.codec
+        self._chats = self._codec.with_chat_options(settings.chat_options) if settings.chat_options else self._codec
         self.tokenizer, self._device = self._codec.tokenizer, self.model.device
         self.max_length = min(settings.max_length or self._codec.context, self._codec.context)
         self.batch_size = min(settings.batch_size, max_batch_size or settings.batch_size)
@@ -98,7 +101,7 @@ class MaskedLM(LM):  # type: ignore[misc]
         return self._answer("loglikelihood_rolling", requests, asked, partial(self._score, is_rolling=True))
 
     def apply_chat_template(self, chat_history: Messages, add_generation_prompt: bool = True) -> str:
-        return texts.render(self._codec, chat_history, add_generation_prompt)
+        return texts.render(self._chats, chat_history, add_generation_prompt)
 
     def chat_template(self, chat_template: bool | str = False) -> str | None:
         if isinstance(chat_template, str):
@@ -109,7 +112,7 @@ class MaskedLM(LM):  # type: ignore[misc]
     def tokenizer_name(self) -> str:
         """`--cache_requests` keeps rendered prompts under this name."""
         sample = self.apply_chat_template([{"role": "user", "content": "?"}])
-        return f"{NAME}-{_digest_of(self.tokenizer.chat_template, sample)}"
+        return f"{NAME}-{_digest_of(self.tokenizer.chat_template, sample, self.settings.chat_options)}"
 
     def set_cache_hook(self, cache_hook: CacheHook) -> None:
         super().set_cache_hook(cache_hook)
@@ -148,14 +151,14 @@ class MaskedLM(LM):  # type: ignore[misc]
         asked: Sequence[tuple[str, Any]],
         work: Callable[[Sequence[Job]], list[Answer]],
     ) -> list[Any]:
+        if self.settings.chat_options and not any(texts.is_rendered(self._codec, context) for context, _ in asked):
+            warnings.warn("the chat template's options have no effect without --apply_chat_template", stacklevel=2)
         jobs, repeats = [], Counter[Hashable]()
         for request, (context, own) in zip(requests, asked, strict=True):
             rendered = texts.is_rendered(self._codec, context)
-            name = (kind, request.task_name, request.doc_id, context, rendered, repr(own), self._seed)
-            key = _digest_of(name, repeats[name])
-            # The choices of one question are masked alike, which makes their differences less noisy.
-            seed = key if isinstance(own, TaskOptions) else _digest_of(context or own, repeats[name], self._seed)
-            jobs.append(Job(context, rendered, own, key, int(seed[-15:], 16)))
+            name = (kind, request.task_name, context, rendered, repr(own), self._seed)
+            key, seed = _digest_of(name, repeats[name]), _seed_from(self._seed, repeats[name])
+            jobs.append(Job(str(request.task_name), context, rendered, own, key, seed))
             repeats[name] += 1
         answers = {job.key: answer for job in jobs if self._saved and (answer := self._saved.get(job.key))}
         with (
@@ -168,8 +171,8 @@ class MaskedLM(LM):  # type: ignore[misc]
                     if self._saved:
                         self._saved.put(job.key, answer)
                 advance(len(batch))
-        for request, job in zip(requests, jobs, strict=True):
-            self._answers[str(request.task_name), kind].append(answers[job.key])
+        for job in jobs:
+            self._answers[job.task, kind].append(answers[job.key])
         if truncated := sum(answer.truncated for answer in answers.values()):
             warnings.warn(
                 f"{truncated:,} of {len(jobs):,} prompts lost their start to fit {self.max_length:,} slots; "
@@ -180,7 +183,7 @@ class MaskedLM(LM):  # type: ignore[misc]
 
     def _write(self, jobs: Sequence[Job]) -> list[Answer]:
         options, rendered, settings = jobs[0].asked, jobs[0].rendered, self.settings
-        slots, began = options.max_gen_toks, time.perf_counter()
+        slots = options.max_gen_toks
         prompts = [texts.last_that_fits(self._codec, job.context, rendered, slots, self.max_length) for job in jobs]
         with explain_errors_in(decoder_file(self._spec)):
             generations = generate(
@@ -194,16 +197,19 @@ class MaskedLM(LM):  # type: ignore[misc]
                 temperature=options.temperature,
                 top_p=options.top_p,
                 top_k=options.top_k or None,
-                cache=self.model.cache,
                 guidance=settings.guidance,
                 early_exit=settings.early_exit,
-                seed=[job.seed for job in jobs],
+                seed=jobs[0].seed,
                 batch_size=self.batch_size,
             )
-        seconds = (time.perf_counter() - began) / len(jobs)
         return [
             Answer(
-                one.text, one.nfe, self._tokens_in(one), seconds, prompt != job.context, one.finish_reason == "length"
+                one.text,
+                one.nfe,
+                self._tokens_in(one),
+                one.seconds,
+                prompt != job.context,
+                one.finish_reason == "length",
             )
             for job, prompt, one in zip(jobs, prompts, generations, strict=True)
         ]
@@ -224,7 +230,12 @@ class MaskedLM(LM):  # type: ignore[misc]
             for job, (before, scored) in zip(jobs, pairs, strict=True)
         ]
         windows = [window for own in parts for window in own]
-        seeds = [(job.seed, number) for job, own in zip(jobs, parts, strict=True) for number in range(len(own))]
+        # The choices of one question are masked alike, which makes their differences less noisy.
+        seeds = [
+            _seed_from(job.seed, job.context or job.asked, number)
+            for job, own in zip(jobs, parts, strict=True)
+            for number in range(len(own))
+        ]
         estimate(model, windows, self.settings.draws, seeds, self.batch_size)
         if not is_rolling:
             check_greedy(model, windows, self.batch_size)
@@ -243,12 +254,18 @@ def _batches(jobs: Sequence[Job], size: int) -> list[list[Job]]:
     """Neighbours in length need little padding. The longest come first, so that a lack of memory shows at once."""
     groups = defaultdict(list)
     for job in sorted(jobs, key=lambda job: -len(job.context)):
-        groups[(job.asked, job.rendered) if isinstance(job.asked, TaskOptions) else None].append(job)
+        # What one call of `generate` shares. It has no equal prompts, whose streams would hang on each other.
+        shared = (job.task, job.asked, job.rendered, job.seed)
+        groups[shared if isinstance(job.asked, TaskOptions) else None].append(job)
     return [group[first : first + size] for group in groups.values() for first in range(0, len(group), size)]
 
 
 def _digest_of(*values: object) -> str:
     return digest(json.dumps(values, sort_keys=True).encode())
+
+
+def _seed_from(*values: object) -> int:
+    return int(_digest_of(*values)[-15:], 16)
 
 
 model_registry.register(NAME, target=MaskedLM)

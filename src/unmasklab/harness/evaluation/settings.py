@@ -31,11 +31,18 @@ class ModelArguments(Settings):
     draws: int = Field(default=128, ge=1)
     seed: int | None = Field(default=None, ge=0)
     batch_size: int = Field(default=1, ge=1)
+    enable_thinking: bool | None = None
+    chat_template_args: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def chat_options(self) -> dict[str, Any]:
+        thinking = {} if self.enable_thinking is None else {"enable_thinking": self.enable_thinking}
+        return self.chat_template_args | thinking
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """The harness splits `decoder=name:a=1,b=2` at its comma, so `b` is put back."""
-        own = {key: value for key, value in arguments.items() if value is not None}
+        own = {key: value for key, value in arguments.items() if value not in (None, "none")}
         if str(own.get("batch_size")).startswith("auto"):
             raise InputError("the batch size is not found automatically; give --batch_size a number")
         split_off = [key for key in own if key not in {*cls.model_fields, *cls.synonyms}]
