@@ -99,7 +99,8 @@ class JsonEditor:
         if position == len(self.text):
             return
         if place.accepts:
-            yield self.outline.afterword(self._behind(position)), len(self.text), None
+            is_another = self.text[position] == "{" and not self.first.read("[")
+            yield self.outline.afterword(self._behind(position), is_another), len(self.text), None
         if noise := _NOISE.match(self.text, position):
             yield Edit(position, noise.end(), "", TRIM), self._skip(noise.end()), place
         if self.text[position] not in "[]{},:" and _expects(place):
@@ -201,7 +202,8 @@ class JsonEditor:
         opens = mark in "[{" and place.read(mark) is not None
         for end in repeat_ends(text, position, self.outline.member_end(position + (mark == ",")) - position):
             is_nested = opens and not text[position:end].strip("[") and place.read(text[position : end + 1])
-            yield Edit(position, end, "", MARK + REPEAT if is_nested else REPEAT)
+            is_paired = self.outline.balanced and not text[position:end].strip("]}")
+            yield Edit(position, end, "", dropping(1) if is_paired else MARK + REPEAT if is_nested else REPEAT)
         if text.startswith("...", position) or mark == "…":
             # Something was left out here.
             yield Edit(position, position + (1 if mark == "…" else 3), "", MARK, True)

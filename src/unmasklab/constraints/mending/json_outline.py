@@ -75,9 +75,9 @@ class Outline:
         return dropping(max(self.count(start, end), 1)) + RECORD * max(records - around, 0)
 
     def member_end(self, start: int) -> int:
-        """The next comma or closing bracket at this depth, or the end of the text."""
+        """The next comma or bracket past one list or object, or the end of the text."""
         index = bisect_left(self._marks, start)
-        while index < len(self._marks) and self.text[self._marks[index]] in "[{":
+        if index < len(self._marks) and self.text[self._marks[index]] in "[{":
             index = self._partners.get(index, len(self._marks)) + 1
         return self._marks[index] if index < len(self._marks) else len(self.text)
 
@@ -91,8 +91,9 @@ class Outline:
         adjoins = self.depth(end) > 0 or not opens or before.endswith((",", "]", "}"))
         return self._trimming(0, end, adjoins, self.depth(end))
 
-    def afterword(self, start: int) -> Edit:
-        goes_on = _MORE_VALUES.match(self.text, start) is not None
+    def afterword(self, start: int, is_another: bool) -> Edit:
+        """`is_another` says that a second answer starts there, which can be no part of the first."""
+        goes_on = not is_another and _MORE_VALUES.match(self.text, start) is not None
         is_open = self.depth(start) > 0 and not FENCE.match(self.text, start)
         adjoins = goes_on or is_open or self.text.startswith(",", start)
         return self._trimming(start, len(self.text), adjoins, 0, least=goes_on)
