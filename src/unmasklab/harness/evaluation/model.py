@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from typing import Any, Self
 
 # The harness loads its own models only while its registry is empty.
@@ -19,7 +20,6 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM, CacheHook
 from lm_eval.api.registry import model_registry
 
-from unmasklab import __version__
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
 from unmasklab.generation.api import Generation, generate
@@ -125,7 +125,9 @@ class MaskedLM(LM):  # type: ignore[misc]
         ]
         self._answers.clear()
         REPORTED_COSTS.get([]).extend(costs)
-        return {NAME: {"version": __version__, **self.settings.model_dump(), "seed": self._seed, "costs": costs}}
+        return {
+            NAME: {"version": version("unmasklab"), **self.settings.model_dump(), "seed": self._seed, "costs": costs}
+        }
 
     @property
     def _seed(self) -> int:
@@ -136,9 +138,9 @@ class MaskedLM(LM):  # type: ignore[misc]
         """Of all but the request and the seed that decides an answer or its cost."""
         codec, config = self._codec, getattr(self.model.network, "config", None)
         return _digest_of(
-            __version__,
+            version("unmasklab"),
             self.model.fingerprint(),
-            config.to_json_string() if hasattr(config, "to_json_string") else None,
+            getattr(config, "to_json_string", str)(),
             [self.tokenizer.get_vocab(), codec.opening, codec.closing, codec.mask_id, codec.end_ids],
             [self._spec, spec_fingerprint(self._spec), self.max_length],
             self.settings.model_dump(exclude={"decoder", "seed", "batch_size", "max_gen_toks", "max_length"}),
