@@ -115,6 +115,7 @@ def test_damage_to_the_form_loses_nothing(text):
         (r"C:\Users\me", None),
         (r"C:\Users\new\table", None),
         (r"\frac{a}{b} \cdot c", None),
+        ("\\u00e9\n\\ud83d\\ude00", "é\n😀"),
         (r"one\ntwo \d it\'s", "one\ntwo \\d it's"),
     ],
 )

@@ -112,6 +112,7 @@ class JsonEditor:
             edits, quotes = strings(self.text, position)
             self._strings[position] = [(edit, as_json(edit.written)) for edit in edits]
             self.steps += quotes + sum(2 + len(edit.written) // LONG for edit in edits)
+            self.steps += sum(self.text.count("\\", position, edit.end) for edit in edits) // 2
         is_key, takes_strings = _expects(place) == "key", place.read('"') is not None
         for edit, quoted in self._strings[position]:
             start, end, word, cost, content, is_quoted = edit

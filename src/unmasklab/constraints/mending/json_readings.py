@@ -10,6 +10,7 @@ from itertools import islice
 
 from unmasklab.constraints.mending.edits import MAKE_UP, MARK, RESPELL, Edit, dropping
 from unmasklab.constraints.mending.json_outline import FENCE, WORD
+from unmasklab.constraints.schemas.lexemes import ESCAPES
 
 NUMBER = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 #: Each opening quote, and its closing one.
@@ -164,6 +165,6 @@ def _unescaped(body: str) -> str:
         # Beside a raw backslash, these are the starts of \frac and \beta.
         if not _VALID_ESCAPE.fullmatch(escape) or (has_raw and escape in (r"\f", r"\b")):
             return escape
-        return json.loads(f'"{escape}"')
+        return ESCAPES.get(escape[1]) or chr(int(escape[2:], 16))
 
     return _ESCAPE.sub(meant, body).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
