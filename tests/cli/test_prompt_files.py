@@ -93,7 +93,7 @@ def test_other_tools_keys_are_read(write, given, meant):
 @pytest.mark.parametrize(
     "given",
     [
-        *({key: ["a", "b"]} for key in ("labels", "options", "enum", "allowedValues", "candidate_labels", "stop")),
+        *({key: ["a", "b"]} for key in ("labels", "options", "enum", "allowedValues", "candidate_labels", "stop_at")),
         *({key: "a"} for key in ("pattern", "guided_grammar", "format", "ebnf", "response_format", "system")),
         {"response_format": {"type": "json_schema", "json_schema": {"name": "x"}}},
         {"extra_body": {"guided_choice": ["a"]}},

@@ -49,7 +49,11 @@ def model(folder):
 
 
 def answer(model, slots=200, **options):
-    return ul.generate(model, "x", CONFIDENCE, max_new_tokens=slots, temperature=0, **options)
+    return ul.generate(model, "x", CONFIDENCE, max_new_tokens=slots, temperature=0, early_exit=False, **options)
+
+
+def test_a_single_wrong_word_is_written_again():
+    assert answer(scripted("aaaabb", "aaaabb1"), 12, regex="[ab]+[12]").text == "aaaabb1"
 
 
 def layouts(first, second):

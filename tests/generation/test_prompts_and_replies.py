@@ -147,7 +147,7 @@ def test_a_rendered_chat_is_refused_unless_it_is_declared():
 def test_the_command_takes_a_rendered_chat(cli, refusal, capsys, tmp_path):
     save_qwen(tmp_path, "a2d-qwen3")
     capsys.readouterr()
-    command = "generate", "--model", tmp_path, "--max-new-tokens", 4, "--temperature", 0, "--json", "--prompt"
+    command = "generate", "--model", tmp_path, "--max-new-tokens", 4, "--temperature", 0, "--prompt"
     text = "<|im_start|>user\nx<|im_end|>\n<|im_start|>assistant\n"
     assert "--rendered" in refusal(*command, text)
     assert cli(*command, text, "--rendered") == cli(*command, "x", "--chat")

@@ -30,7 +30,9 @@ TAGGED, LISTED, BARE = template("<call>", "</call>"), template("[CALLS] [", "]")
 
 
 def reply(model, prompt="x", **options):
-    return ul.generate(model, prompt, CONFIDENCE, tools=TOOLS, max_new_tokens=170, temperature=0, **options)
+    return ul.generate(
+        model, prompt, CONFIDENCE, tools=TOOLS, max_new_tokens=170, temperature=0, early_exit=False, **options
+    )
 
 
 @pytest.mark.parametrize(

@@ -107,18 +107,18 @@ def lines(folder):
 
 def recite(monkeypatch, texts):
     """Every pass now predicts, at each slot, the token of whichever of `texts` fits the canvas; then the end."""
-    logits_of = PretrainedModel._pass
+    logits_of = PretrainedModel._full_pass
 
-    def logits(model, canvas):
+    def logits(model, canvas, wanted):
         (row,), codec = canvas, model.codec
         masked = row == model.mask_id
         for text in texts:
             ids = np.array([*text(codec), *codec.end_ids[:1] * len(row)][: len(row)])
             if (ids == row)[~masked].all():
-                return 50.0 * torch.nn.functional.one_hot(torch.tensor(ids[masked]), model.vocab_size), None
-        return logits_of(model, canvas)
+                return 50.0 * torch.nn.functional.one_hot(torch.tensor(ids[wanted[0]]), model.vocab_size), None
+        return logits_of(model, canvas, wanted)
 
-    monkeypatch.setattr(PretrainedModel, "_pass", logits)
+    monkeypatch.setattr(PretrainedModel, "_full_pass", logits)
 
 
 def test_the_studys_flags_give_its_grid(cli, run, tmp_path):
@@ -465,6 +465,12 @@ def test_a_resume_keeps_a_users_note_in_the_manifest(cli, run, tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"note": ["mine"]}))
     cli(*run())
     assert json.loads(path.read_text())["note"] == ["mine"]
+
+
+def test_a_folder_keeps_its_cache(cli, refusal, run):
+    cli(*run(cache="dual"))
+    assert "--cache" in refusal(*run())
+    assert json.loads(cli(*run(cache="dual")))["ran"] == 0
 
 
 def test_a_temperature_of_0_is_greedy(cli, refusal, run, tmp_path):

@@ -34,6 +34,7 @@ def run(
     top_p: flags.TopP = 1.0,
     seed: flags.Seed = 0,
     batch_size: int = 8,
+    cache: str | None = None,
     device: flags.Device = "auto",
     dtype: flags.Dtype = "auto",
     trust_remote_code: flags.TrustRemoteCode = False,
@@ -68,6 +69,8 @@ def run(
         Below 1 sharpens categorical draws, and 0 is greedy.
     batch_size
         How many samples of a task share a pass.
+    cache
+        prefix or dual, which is faster and changes the samples a little. A folder keeps the one that it began with.
     """
     from unmasklab.generation.api import sampler_of
     from unmasklab.generation.settings import GenerationSettings
@@ -80,7 +83,7 @@ def run(
 
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}, but must be at least 1")
-    GenerationSettings(batch_size=batch_size).checked_slots(max_new_tokens)
+    GenerationSettings(batch_size=batch_size, cache=cache).checked_slots(max_new_tokens)
     conditions = SampleConditions(
         benchmark=benchmark,
         model=model,
@@ -94,7 +97,8 @@ def run(
     names = [sampler_of(name, temperature, top_p).name for name in samplers]
     variants = variants_of(decoders, names, nfes, sigmas, gammas)
     load = partial(load_model, model, device=device, dtype=dtype, trust_remote_code=trust_remote_code, **vars(facts))
-    total, new = write_samples(load, conditions, variants, list(load_tasks().values())[:limit], out_dir, batch_size)
+    tasks = list(load_tasks().values())[:limit]
+    total, new = write_samples(lambda: load().cached(cache), conditions, variants, tasks, out_dir, batch_size)
     if json:
         print_json({"samples_file": str(out_dir / SAMPLES_FILE), "samples": total, "ran": new})
     else:

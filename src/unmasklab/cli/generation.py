@@ -39,6 +39,7 @@ def generate(
     top_k: int | None = None,
     guidance: float | None = None,
     cache: str | None = None,
+    early_exit: Annotated[bool, Parameter(negative="--no-early-exit")] = True,
     seed: int = 0,
     chat: bool = False,
     rendered: bool = False,
@@ -95,6 +96,8 @@ def generate(
         LLaDA's cfg_scale: how far logits move away from those without the prompt. It doubles nfe.
     cache
         prefix or dual, which is faster and changes the text a little.
+    early_exit
+        Take no more steps once the text is settled. The text is the same.
     seed
         The seed of every random choice.
     chat
@@ -175,6 +178,7 @@ def generate(
         max_cost=max_cost,
         guidance=guidance,
         cache=cache,
+        early_exit=early_exit,
         enable_thinking=enable_thinking,
         chat_template_kwargs=parse_json(chat_template_kwargs or "null", "--chat-template-kwargs"),
     )

@@ -75,6 +75,10 @@ class Denoiser(ABC):
         """
         return None
 
+    def stores_opening_pass(self) -> bool:
+        """Whether the call from `open_block` first runs a row's opening canvas, whichever canvas it is asked about."""
+        return False
+
     def checked_canvases(self, canvas: ArrayLike) -> Canvases:
         """One canvas or several from a user, as (row, slot)."""
         return check_canvas(canvas, None if self.blank is None else len(self.blank), self.vocab_size, or_single=True)

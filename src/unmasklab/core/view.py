@@ -14,6 +14,7 @@ from unmasklab.core.arrays import (
     RowFloats,
     RowInts,
     SlotFlags,
+    SlotFloats,
     SlotInts,
     in_order,
     settle,
@@ -62,6 +63,8 @@ class LoopSide(Protocol):
     def shown_draws(self, t: RowFloats | None) -> Canvases: ...
     def further_call(self, canvases: ArrayLike, rows: ArrayLike | None, t: ArrayLike | None) -> Prediction: ...
     def generator(self) -> np.random.Generator: ...
+    def uniform(self) -> SlotFloats: ...
+    def shuffled_slots(self) -> SlotInts: ...
     def coins(self, probabilities: ArrayLike) -> SlotFlags: ...
     def subset(self, view: "View", count: ArrayLike, log_weights: ArrayLike | None) -> SlotFlags: ...
     def noise(self, stream: int) -> SlotInts: ...
@@ -142,7 +145,10 @@ class View:
 
     @property
     def rng(self) -> np.random.Generator:
-        """The run's seeded generator. `law` cannot follow it, but can follow `coins` and `random_subset`."""
+        """The run's seeded generator. `law` cannot follow it, but can follow `coins` and `random_subset`.
+
+        In `generate`, a decoder that reads it gets one prompt at a time, since each has its own generator.
+        """
         return self._loop.generator()
 
     @property
@@ -176,6 +182,10 @@ class View:
         """Independent booleans, true with `probabilities`, which are broadcast to (row, slot)."""
         return self._loop.coins(probabilities)
 
+    def uniform(self) -> SlotFloats:
+        """A number from [0, 1) for each slot. `law` cannot follow it."""
+        return self._loop.uniform()
+
     def random_subset(self, count: ArrayLike = 1, log_weights: ArrayLike | None = None) -> SlotFlags:
         """`count` masked slots of each row at random: the best by `log_weights` plus Gumbel noise, if given."""
         return self._loop.subset(self, count, log_weights)
@@ -190,7 +200,7 @@ class View:
         if self._ties == "left":
             return np.argsort(keys, axis=1, kind="stable")
         slots = np.broadcast_to(np.arange(keys.shape[1]), keys.shape)
-        preferred = slots[:, ::-1] if self._ties == "right" else self.rng.permuted(slots, axis=1)
+        preferred = slots[:, ::-1] if self._ties == "right" else self._loop.shuffled_slots()
         return in_order(preferred, np.argsort(in_order(keys, preferred), axis=1, kind="stable"))
 
     def first(self, order: SlotInts, count: ArrayLike) -> SlotFlags:

@@ -130,7 +130,7 @@ class Schedule(Decoder):
         assert view.steps is not None
         span = view.span[:1] if (view.span == view.span[0]).all() else view.span
         slot, slots = _places(span, view.masked.shape[1])
-        level = view.rng.random(view.masked.shape) * self.probability_at(1.0, slot, slots)
+        level = view.uniform() * self.probability_at(1.0, slot, slots)
         if self._is_built_in():
             due = np.ceil((1 - self.time_at(level, slot, slots)) * view.steps)
         else:

@@ -15,9 +15,13 @@ LEAST_LOG_WEIGHT = -1e6
 class Chance:
     """Draws from a seed. Subclasses reveal a given text instead, or go through every outcome."""
 
-    def __init__(self, sampler: Sampler, seed: int, mask_id: int) -> None:
+    def __init__(self, sampler: Sampler, seed: int, mask_id: int, rng: np.random.Generator | None = None) -> None:
         self.sampler, self.seed, self.mask_id = sampler, seed, mask_id
-        self._rng = np.random.default_rng(seed)
+        self._rng = rng or np.random.default_rng(seed)
+
+    def of_rows(self, samples: RowInts) -> "Chance":
+        """For a step whose rows are these samples."""
+        return self
 
     def generator(self) -> np.random.Generator:
         return self._rng
@@ -43,13 +47,22 @@ class Chance:
     def allow_own_tokens(self) -> None:
         """Called when a decoder writes tokens itself, or takes some back."""
 
+    def uniform(self, shape: tuple[int, ...]) -> SlotFloats:
+        return self.generator().random(shape)
+
+    def gumbel(self, shape: tuple[int, ...]) -> SlotFloats:
+        return self.generator().gumbel(size=shape)
+
+    def shuffled_slots(self, shape: tuple[int, ...]) -> SlotInts:
+        return self.generator().permuted(np.broadcast_to(np.arange(shape[1]), shape), axis=1)
+
     def coins(self, probabilities: SlotFloats) -> SlotFlags:
-        return self._rng.random(probabilities.shape) < probabilities
+        return self.uniform(probabilities.shape) < probabilities
 
     def subset(self, view: View, count: ArrayLike, log_weights: ArrayLike | None) -> SlotFlags:
         if log_weights is None:
-            return view.best(self._rng.random(view.masked.shape), count)
-        return view.best(np.maximum(log_weights, LEAST_LOG_WEIGHT) + self._rng.gumbel(size=view.masked.shape), count)
+            return view.best(self.uniform(view.masked.shape), count)
+        return view.best(np.maximum(log_weights, LEAST_LOG_WEIGHT) + self.gumbel(view.masked.shape), count)
 
     def noise(self, samples: RowInts, slots: int, stream: int) -> SlotInts:
         # Counted from the right, since prompts of a batch are padded on the left.

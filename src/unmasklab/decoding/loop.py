@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmasklab.core.arrays import Canvases
+from unmasklab.core.arrays import Canvas, Canvases
 from unmasklab.core.errors import InputError
 from unmasklab.core.matrices import put_at
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, check_denoiser
@@ -256,6 +256,8 @@ def _write(state: State, turn: Turn, choice: Step, writes: Writes) -> None:
     setup, batch, record = state._setup, turn.batch, state._record
     if setup.decoder.stops_at_end and setup.denoiser.end_ids:
         writes = _spread_ends(setup, batch, writes)
+    if setup.ending and not setup.decoder.takes_back:
+        writes = _with_endings(setup.ending, batch, writes)
     row, slot, token = writes
     sample = batch.samples[row]
     number = batch.steps_before[row] + (batch.number if choice.number is None else choice.number[row])
@@ -272,6 +274,16 @@ def _write(state: State, turn: Turn, choice: Step, writes: Writes) -> None:
     put_at(record.reveal_step, sample, slot, number)
     record.nfe[batch.samples] += turn.nfe
     record.rounds[batch.samples] += turn.rounds
+
+
+def _with_endings(ending: Callable[[int, Canvas], Canvas | None], batch: Batch, writes: Writes) -> Writes:
+    """With the other slots of each row whose text is now settled, in every block."""
+    after = writes.applied_to(batch.canvas)
+    for row in np.unique(writes.row):
+        if (ended := ending(int(batch.samples[row]), after[row])) is not None:
+            after[row] = ended
+    row, slot = np.nonzero(after != batch.canvas)
+    return Writes(row, slot, after[row, slot])
 
 
 def _spread_ends(setup: Setup, batch: Batch, writes: Writes) -> Writes:

@@ -1,13 +1,14 @@
 """All that a decode has to remember between two steps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowFloats, RowInts, SlotFlags, SlotInts
+from unmasklab.core.arrays import Canvas, Canvases, Ints, RowFlags, RowFloats, RowInts, SlotFlags, SlotInts
 from unmasklab.core.matrices import any_in_row
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import BlockCall, Decoder, Denoiser, Guard
@@ -26,6 +27,8 @@ class Setup:
     guard: Guard | None = None
     #: For each sample, the slots at which a new text begins. An end token before them does not fill them.
     text_starts: SlotFlags | None = None
+    #: Given a sample and its canvas, gives that canvas filled up if no further step can change its text.
+    ending: Callable[[int, Canvas], Canvas | None] | None = None
 
     def copy(self) -> "Setup":
         return replace(self, chance=deepcopy(self.chance), guard=None if self.guard is None else self.guard.copy())
@@ -84,6 +87,8 @@ class Batch:
     #: The denoiser's call for this stage, if it has one, and each row's number in it.
     call: BlockCall | None = None
     opening_rows: RowInts | None = None
+    #: The rows for which that call has yet to run its opening canvas.
+    unstored: RowFlags | None = None
     #: The decoder's state.
     memory: Any = None
     steps: int | None
@@ -108,7 +113,20 @@ class Batch:
 
     def opened(self, denoiser: Denoiser) -> "Batch":
         call = denoiser.open_block(self.canvas.copy(), self.open.copy(), self.given.copy())
-        return self if call is None else replace(self, call=call, opening_rows=np.arange(len(self.samples)))
+        if call is None:
+            return self
+        unstored = np.ones(len(self.samples), bool) if denoiser.stores_opening_pass() else None
+        return replace(self, call=call, opening_rows=np.arange(len(self.samples)), unstored=unstored)
+
+    def stores_apart(self, canvas: Canvases, rows: Ints | RowFlags | slice, mask_id: int) -> RowFlags:
+        """The rows for which a call on `canvas` takes one more pass, to fill a cache. Each row's is filled once."""
+        apart = np.zeros(len(self.samples), bool)
+        if self.unstored is not None:
+            owners = np.arange(len(apart))[rows]
+            is_opening = (canvas == np.where(self.open, mask_id, self.canvas)[owners]).all(axis=1)
+            apart[owners] = self.unstored[owners]
+            apart[owners[is_opening]] = self.unstored[owners] = False
+        return apart
 
     def predict(
         self, denoiser: Denoiser, canvas: Canvases, rows: Ints | RowFlags | slice, t: RowFloats | None

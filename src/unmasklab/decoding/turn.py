@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmasklab.core.arrays import Bools, Canvases, Ints, RowFlags, RowFloats, SlotFlags, SlotInts
+from unmasklab.core.arrays import Bools, Canvases, Ints, RowFlags, RowFloats, SlotFlags, SlotFloats, SlotInts
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.limits import MAX_STEPS_PER_SLOT
 from unmasklab.core.matrices import places_of
@@ -43,7 +43,7 @@ class Turn:
 
     def __init__(self, setup: Setup, batch: Batch, ready: Pass | None = None) -> None:
         self.setup, self.batch, self.mask_id = setup, batch, setup.denoiser.mask_id
-        self.takes_back = setup.decoder.takes_back
+        self.takes_back, self.chance = setup.decoder.takes_back, setup.chance.of_rows(batch.samples)
         self.nfe, self.rounds = np.zeros((2, len(batch.samples)), np.int64)
         #: The rows whose own canvas turned out to have no completion.
         self.dead_end = np.zeros(len(batch.samples), bool)
@@ -68,7 +68,7 @@ class Turn:
             step=batch.number,
             steps=batch.steps,
             state=batch.memory,
-            sampler=self.setup.chance.sampler,
+            sampler=self.chance.sampler,
             mask_id=self.mask_id,
             exact=self.setup.denoiser.gives_exact_rows(),
             guarded=self.setup.guard is not None,
@@ -88,7 +88,7 @@ class Turn:
                 stacklevel=2,
             )
         if step.tokens is not None or step.remask is not None:
-            self.setup.chance.allow_own_tokens()
+            self.chance.allow_own_tokens()
         return step
 
     def writes(self, step: Step) -> Writes:
@@ -133,7 +133,7 @@ class Turn:
         rows = ALL if self._prediction is not None or busy.all() else busy
         canvas = self.batch.canvas[rows]
         prediction = self._prediction or self._call(canvas, rows, None if t is None else t[rows])
-        tokens = self.setup.chance.tokens(prediction, canvas, self.batch.samples[rows], where[rows])
+        tokens = self.chance.tokens(prediction, canvas, self.batch.samples[rows], where[rows])
         self._note_dead_ends(prediction, rows)
         return tokens
 
@@ -144,8 +144,9 @@ class Turn:
             prediction = ready.prediction
         else:
             canvases = np.bincount(np.arange(len(self.nfe))[rows], minlength=len(self.nfe))
-            self.nfe += canvases * self.setup.denoiser.canvases_per_row
-            self.rounds += canvases > 0
+            stored = self.batch.stores_apart(canvas, rows, self.mask_id)
+            self.nfe += (canvases + stored) * self.setup.denoiser.canvases_per_row
+            self.rounds += np.minimum(canvases, 1) + stored
             prediction = self.batch.predict(self.setup.denoiser, canvas, rows, t)
         self.latest = Pass(canvas.copy(), prediction) if len(canvas) == 1 else None
         if self.setup.guard is not None:
@@ -177,7 +178,7 @@ class Turn:
     def shown_draws(self, t: RowFloats | None) -> Canvases:
         if self._drawn is None:
             prediction, self._drawn = self._own_prediction(t), self.batch.canvas.copy()
-            self._drawn[self.batch.masked] = self.setup.chance.proposals(prediction, self.batch.masked)
+            self._drawn[self.batch.masked] = self.chance.proposals(prediction, self.batch.masked)
             self._note_dead_ends(prediction, ALL)
         return self._drawn.copy()
 
@@ -197,13 +198,19 @@ class Turn:
         return Shown(self._call(asked.astype(np.int64), owners, times), self.mask_id)
 
     def generator(self) -> np.random.Generator:
-        return self.setup.chance.generator()
+        return self.chance.generator()
+
+    def uniform(self) -> SlotFloats:
+        return self.chance.uniform(self.batch.masked.shape)
+
+    def shuffled_slots(self) -> SlotInts:
+        return self.chance.shuffled_slots(self.batch.masked.shape)
 
     def coins(self, probabilities: ArrayLike) -> SlotFlags:
-        return self.setup.chance.coins(np.broadcast_to(np.asarray(probabilities, np.float64), self.batch.masked.shape))
+        return self.chance.coins(np.broadcast_to(np.asarray(probabilities, np.float64), self.batch.masked.shape))
 
     def subset(self, view: View, count: ArrayLike, log_weights: ArrayLike | None) -> SlotFlags:
-        return self.setup.chance.subset(view, count, log_weights)
+        return self.chance.subset(view, count, log_weights)
 
     def noise(self, stream: int) -> SlotInts:
-        return self.setup.chance.noise(self.batch.samples, self.batch.canvas.shape[1], stream)
+        return self.chance.noise(self.batch.samples, self.batch.canvas.shape[1], stream)

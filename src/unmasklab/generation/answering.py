@@ -1,18 +1,20 @@
 """Decoding a batch of requests: together where their lengths are fixed, and else one by one."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from hashlib import blake2b
 
 import numpy as np
 
 from unmasklab.core.arrays import Ints
 from unmasklab.core.protocols import Decoder
-from unmasklab.core.sampling import Sampler
-from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.loop import Progress, begin, finish
 from unmasklab.decoding.state import State
+from unmasklab.decoding.streams import SharedGenerator, Streams
 from unmasklab.generation.lengths import Decoded, LengthSearch
 from unmasklab.generation.requests import Request, set_up
+from unmasklab.generation.settings import GenerationSettings
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.prompts import stack
 
@@ -21,37 +23,59 @@ def answer(
     model: PretrainedModel,
     requests: Sequence[Request],
     decoder: Decoder,
-    sampler: Sampler,
+    settings: GenerationSettings,
     *,
-    seed: int,
-    batch_size: int,
-    min_new_tokens: int,
+    seeds: Sequence[int],
     find_length: bool | None,
     progress: Progress | None,
     watch: Callable[[list[str]], object] | None,
 ) -> list[Decoded]:
+    """Each request draws from its own entry of `seeds` alone."""
     searched = [_searched(model, request, find_length) for request in requests]
     fixed = [number for number, holes in enumerate(searched) if not any(holes)]
-    display, results = _Display(requests, progress, watch), {}
+    display, results = _Display(requests, progress, watch), dict[int, Decoded]()
 
-    def after_step(state: State) -> None:
-        display.show({number: (requests[number], row) for number, row in zip(fixed, state.tokens, strict=True)})
+    def streams(numbers: list[int]) -> Streams:
+        widths = [len(requests[number].prompt.tokens) for number in numbers]
+        padding = (max(widths) - np.array(widths)).tolist()
+        return Streams(settings.sampler, [seeds[number] for number in numbers], padding, model.mask_id)
 
-    if fixed:
-        chance = Chance(sampler, seed, model.mask_id)
-        setup, canvas = set_up(model, [requests[number] for number in fixed], decoder, chance, min_new_tokens)
-        run = finish(begin(setup, canvas, batch_size), watch=after_step if progress or watch else None)
-        rows = zip(fixed, run.tokens, run.reveal_step, run.nfe.tolist(), run.rounds.tolist(), strict=True)
-        results = {number: Decoded(requests[number], *row) for number, *row in rows}
+    def decode_together(numbers: list[int]) -> None:
+        def after_step(state: State) -> None:
+            display.show({number: (requests[number], row) for number, row in zip(numbers, state.tokens, strict=True)})
+
+        own, chance = [requests[number] for number in numbers], streams(numbers)
+        setup, canvas = set_up(model, own, decoder, chance, settings.min_new_tokens, early_exit=settings.early_exit)
+        run = finish(begin(setup, canvas, settings.batch_size), watch=after_step if progress or watch else None)
+        rows = zip(numbers, run.tokens, run.reveal_step, run.nfe.tolist(), run.rounds.tolist(), strict=True)
+        results.update({number: Decoded(requests[number], *row) for number, *row in rows})
+
+    try:
+        if fixed:
+            decode_together(fixed)
+    except SharedGenerator:
+        for number in fixed:
+            decode_together([number])
     for number, (request, holes) in enumerate(zip(requests, searched, strict=True)):
         if any(holes):
-            own_seed = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
-            search, chance = (
-                LengthSearch(model, request, holes, min_new_tokens),
-                Chance(sampler, own_seed, model.mask_id),
-            )
-            results[number] = search.decode(decoder, chance, partial(display.show_one, number))
+            search = LengthSearch(model, request, holes, settings.min_new_tokens, settings.early_exit)
+            results[number] = search.decode(decoder, streams([number]), partial(display.show_one, number))
     return [results[number] for number in range(len(requests))]
+
+
+def seeds_of(requests: Sequence[Request], seed: int) -> list[int]:
+    """Each follows from `seed`, the prompt's tokens, and how many equal prompts come before it."""
+    seen, seeds = Counter[tuple[int, ...]](), []
+    for prompt in (request.prompt for request in requests):
+        # Without the masks, so that a length that is found does not hang on the most that was allowed.
+        given = [token for token in prompt.tokens if token != prompt.codec.mask_id]
+        seeds.append(seed_from(seed, seen[tuple(prompt.tokens)], *given))
+        seen[tuple(prompt.tokens)] += 1
+    return seeds
+
+
+def seed_from(*numbers: int) -> int:
+    return int.from_bytes(blake2b(np.array(numbers, "<i8").tobytes(), digest_size=8).digest(), "big") >> 1
 
 
 def _searched(model: PretrainedModel, request: Request, find_length: bool | None) -> list[bool]:

@@ -119,6 +119,7 @@ def generate(  # type: ignore[misc]
     top_k: int | None = None,
     guidance: float | None = None,
     cache: str | None = None,
+    early_exit: bool = True,
     seed: int = 0,
     batch_size: int = 8,
     progress: Progress | None = None,
@@ -186,8 +187,10 @@ def generate(  # type: ignore[misc]
         LLaDA's `cfg_scale`: how far logits move away from those without the prompt. It doubles `nfe`.
     cache
         "prefix" or "dual", which is faster and changes the text a little. By default, the model's own.
+    early_exit
+        Whether to take no more steps once the text is settled. The text is the same; skipped slots hold the end token.
     seed
-        The seed of every random choice.
+        The seed of every random choice. Each prompt has its own stream, and equal prompts get different ones in turn.
     batch_size
         How many prompts share a pass. One whose length is being found has its passes to itself.
     progress
@@ -218,6 +221,7 @@ def generate(  # type: ignore[misc]
         max_cost=max_cost,
         guidance=guidance,
         cache=cache,
+        early_exit=early_exit,
         enable_thinking=enable_thinking,
         chat_template_kwargs=chat_template_kwargs,  # type: ignore[arg-type]
     )

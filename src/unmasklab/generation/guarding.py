@@ -11,7 +11,7 @@ import numpy as np
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import Draws
 from unmasklab.decoding.loop import Progress
-from unmasklab.generation.answering import answer
+from unmasklab.generation.answering import answer, seed_from, seeds_of
 from unmasklab.generation.lengths import Decoded
 from unmasklab.generation.queries import Query, naming_prompt
 from unmasklab.generation.replies import Reply
@@ -44,14 +44,15 @@ def guarded_answers(
                 shown[number] = text
             watch(list(shown))
 
+        # Each further decode of a prompt has a fresh stream.
+        for number in numbers:
+            seeds[number] = seed_from(seeds[number])
         return answer(
             model,
             requests,
             decoder,
-            settings.sampler,
-            seed=settings.seed,
-            batch_size=settings.batch_size,
-            min_new_tokens=settings.min_new_tokens,
+            settings,
+            seeds=[seeds[number] for number in numbers],
             find_length=find_length,
             progress=progress,
             watch=show if watch else None,
@@ -64,7 +65,7 @@ def guarded_answers(
             first = query.guarded(form).with_stops(form) if always else query.with_stops(form).unguarded()
             requests.append(Request.of(model.codec, first))
     Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
-    works = []
+    works, seeds = [], seeds_of(requests, settings.seed)
     for number, decoded in enumerate(decode(range(len(queries)), requests, settings.find_length, progress)):
         reply, prompt = Reply.of(queries[number], *decoded.request.read(decoded.tokens), form), decoded.request.prompt
         tokens, steps = (

@@ -84,8 +84,16 @@ class _Round(NamedTuple):
 class LengthSearch(Reviser):
     """For one request. `searched` says which holes may change their length, up to the one that they have."""
 
-    def __init__(self, model: PretrainedModel, request: Request, searched: Sequence[bool], min_new_tokens: int) -> None:
+    def __init__(
+        self,
+        model: PretrainedModel,
+        request: Request,
+        searched: Sequence[bool],
+        min_new_tokens: int,
+        early_exit: bool = False,
+    ) -> None:
         self.model, self.mask_id, self.min_new_tokens = model, model.mask_id, min_new_tokens
+        self.early_exit = early_exit
         self.most = [span.stop - span.start for span in request.prompt.spans]
         #: The least length of each hole that is searched.
         self.least = {
@@ -152,7 +160,9 @@ class LengthSearch(Reviser):
 
     def _restart(self, decoder: Decoder, chance: Chance, steps: Ints | int) -> Restart:
         """On the request as it stands. `steps` revealed its tokens, which have kept their order."""
-        setup, canvas = set_up(self.model, [self.request], decoder, chance, self.min_new_tokens, self.hints)
+        # A look may mask an end token again.
+        early_exit = self.early_exit and not self.looks
+        setup, canvas = set_up(self.model, [self.request], decoder, chance, self.min_new_tokens, self.hints, early_exit)
         reveal_step = np.full(canvas.shape, UNREVEALED)
         reveal_step[canvas != self.mask_id] = steps
         return Restart(setup, canvas, reveal_step, self.steps_before)

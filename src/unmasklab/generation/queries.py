@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 
 from unmasklab.constraints.constraint import Constraint
 from unmasklab.core.errors import InputError
@@ -93,7 +94,9 @@ class Query:
             return bool(tools and all(tools.value(text[call.start : call.end]) for call in tools.calls_in(text, form)))
 
         def stops(constraint: Constraint | None) -> Stops:
-            return Stops(self.stop, constraint.accepts if constraint else has_whole_calls if tools else None)
+            accepts = constraint.accepts if constraint else has_whole_calls if tools else None
+            # Early exit asks about the same texts after every step.
+            return Stops(self.stop, cache(accepts) if accepts else None)
 
         return replace(self, holes=[replace(hole, stops=stops(hole.constraint)) for hole in self.holes])
 

@@ -56,6 +56,25 @@ class Request:
             reasons.append("stop" if stop is not None else "end" if has_ended else "length")
         return reasons
 
+    def ending(self, row: Ints) -> Ints | None:
+        """`row` with end tokens for its masks, once every hole is revealed up to its end token or its stop string.
+
+        Until then no mask is filled, not even in a hole that has ended, since the other holes see it.
+        """
+        codec, ended, unsettled = self.prompt.codec, row.copy(), []
+        if not codec.end_ids:
+            return None
+        for number, (hole, span) in enumerate(zip(self.holes, self.prompt.columns(len(row)), strict=True)):
+            fill = ended[span]
+            masked, ends = fill == codec.mask_id, np.flatnonzero(np.isin(fill, codec.end_ids))
+            if masked[: ends[0] if len(ends) else None].any():
+                if hole.stops is None or masked[0]:
+                    return None
+                unsettled.append(number)
+            fill[masked] = fill[ends[0]] if len(ends) else codec.end_ids[0]
+        written = list(self._written(ended)) if unsettled else []
+        return None if any(written[number][1] is None for number in unsettled) else ended
+
     def _written(self, row: Ints) -> Iterator[tuple[str, int | None]]:
         """Each hole's text up to its first end token, and the place of its stop string."""
         parts = zip(self.holes, self.guards, self.prompt.fills(row), self.prompt.texts(row), strict=True)
@@ -73,6 +92,7 @@ def set_up(
     chance: Chance,
     min_new_tokens: int,
     hints: Completions | None = None,
+    early_exit: bool = False,
 ) -> tuple[Setup, Canvases]:
     """The checked parts of a decode of these requests, and its canvas."""
     canvas, guard = prompts.stack([request.prompt for request in requests]), guard_of(requests, min_new_tokens, hints)
@@ -81,7 +101,8 @@ def set_up(
     text_starts = np.zeros(canvas.shape, bool)
     for row, request in zip(text_starts, requests, strict=True):
         row[[span.start for span in request.prompt.columns(len(row))]] = True
-    return Setup(denoiser=model, decoder=decoder, chance=chance, guard=guard, text_starts=text_starts), canvas
+    setup = Setup(denoiser=model, decoder=decoder, chance=chance, guard=guard, text_starts=text_starts)
+    return replace(setup, ending=lambda sample, row: requests[sample].ending(row)) if early_exit else setup, canvas
 
 
 def guard_of(requests: Sequence[Request], min_new_tokens: int, hints: Completions | None) -> Guard | None:

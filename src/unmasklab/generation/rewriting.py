@@ -83,8 +83,8 @@ def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_
             if not stretches:
                 # Only text beside the value has to go, where the guard would let nothing be written.
                 part.mended = part.draft
-            elif part.text[stretches[0].start : stretches[0].end].strip() == part.text.strip():
-                # A validator refuses it as a whole, and might well accept an emptied text.
+            elif _is_refused_whole(part, stretches[0]):
+                # A validator might well accept an emptied text.
                 work.reply.refusal = part.fault
     for in_part in (True, False):
         chosen = []
@@ -99,6 +99,12 @@ def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_
                 results = decode(numbers, requests, False if in_part else find_length)
                 for (work, parts, _), decoded in zip(chosen, results, strict=True):
                     work.add(decoded, parts, in_part)
+
+
+def _is_refused_whole(part: Part, first: _Stretch) -> bool:
+    """By a validator. One stretch may also be all of a text because that is a single word."""
+    constraint, is_whole = part.hole.constraint, part.text[first.start : first.end].strip() == part.text.strip()
+    return bool(is_whole and constraint and constraint.objection(part.text))
 
 
 @contextmanager

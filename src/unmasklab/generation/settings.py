@@ -24,6 +24,7 @@ class GenerationSettings(Settings):
     find_length: bool | None = None
     guard_when: Annotated[str, one_of("guard_when", "late", "always")] = "late"
     max_cost: float | None = Field(default=None, ge=0, allow_inf_nan=True)
+    early_exit: bool = True
     guidance: float | None = Field(default=None, ge=0, le=1000)
     cache: Annotated[str, one_of("cache", *CACHES)] | None = None
     enable_thinking: bool | None = None

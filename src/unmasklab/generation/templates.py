@@ -63,8 +63,7 @@ class LoadedHole:
         """
         if self.constraint and self.notation != "json_schema" and (after_space or self.choices):
             return self.constraint.with_optional_space
-        # Validators would turn down the stand-in texts by which a guard knows that a span can be completed.
-        return self.constraint and (self.constraint.unvalidated or self.constraint)
+        return self.constraint
 
     def value(self, text: str, after_space: bool) -> str:
         """What the model wrote, without that space, unless the constraint asks for it."""

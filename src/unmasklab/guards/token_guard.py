@@ -87,7 +87,8 @@ class TokenGuard:
 
     def _hold_to(self, constraint: Constraint, tokenizer: Any, mask_id: int, end_ids: Iterable[int]) -> None:
         self.tokenizer, self.mask_id, self.end_ids = tokenizer, mask_id, tuple(sorted(set(end_ids)))
-        self.writer = _writer(constraint, read_lexicon(tokenizer, self.mask_id, self.end_ids))
+        # Validators would turn down the stand-in texts by which a guard knows that a span can be completed.
+        self.writer = _writer(constraint.unvalidated or constraint, read_lexicon(tokenizer, self.mask_id, self.end_ids))
         self._remembered: deque[Ints] = deque(maxlen=MAX_REMEMBERED)
         if lacking := [text for text in dict.fromkeys(constraint.listed) if not self.writer.lexicon.can_spell(text)]:
             more = f" and {len(lacking) - 10} more" if len(lacking) > 10 else ""

@@ -111,6 +111,9 @@ class PretrainedModel(Denoiser):
 
         return call
 
+    def stores_opening_pass(self) -> bool:
+        return self.cache is not None
+
     def checked_canvases(self, canvas: ArrayLike) -> Canvases:
         """Rows may be padded already, or differ in length."""
         if isinstance(canvas, list | tuple) and canvas and all(np.ndim(row) == 1 for row in canvas):

@@ -6,7 +6,7 @@ Two masks between "Paris is the " and "." give `[CLS] Paris is the ░ ░ . [SE
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from unmasklab.core.arrays import Ints
 from unmasklab.pretrained.text import PADDING, Codec
 
 MASK_SHOWN = "░"
-# How many tokens before a span are decoded with it.
+# How many given tokens before a span are decoded with it.
 LEAD = 4
 
 
@@ -59,7 +59,9 @@ class Prompt:
         return replace(self, tokens=tokens, spans=spans)
 
     def _read_span(self, tokens: list[int], span: slice) -> str:
-        text, lead = "", tokens[max(0, span.start - LEAD) : span.start]
+        # What an earlier span holds after its end must not matter.
+        fixed = (token for token in reversed(self.tokens[: span.start]) if token != self.codec.mask_id)
+        text, lead = "", list(islice(fixed, LEAD))[::-1]
         for is_mask, group in groupby(self.codec.until_end(tokens[span]), lambda token: token == self.codec.mask_id):
             ids = list(group)
             text += MASK_SHOWN * len(ids) if is_mask else self.codec.decode(ids, after=lead, markup=True)

@@ -136,7 +136,7 @@ class SampleStore:
             if before != now and name != "model":
                 return f"its --{name.replace('_', '-')} was {before}, not {now}"
         if stored.weights != asked.weights:
-            return "the model's weights or dtype have changed"
+            return "the model's weights or dtype have changed, or its --cache"
         (variant, task_id, _), files_now = key, dict(asked.variants)
         if variant not in files_now or task_id not in asked.tasks:
             return f"this run leaves out ({variant}) on {task_id}"
