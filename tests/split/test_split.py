@@ -7,7 +7,7 @@ import pytest
 import torch
 from conftest import ROOT
 from support import oracle_of
-from tiny_models import save_masked_lm
+from tiny_models import save_masked_lm, save_qwen
 
 import unmasklab as ul
 from unmasklab.cli import main
@@ -162,6 +162,46 @@ def test_another_run_is_refused_and_nothing_is_lost(model, tmp_path):
     with pytest.raises(ul.InputError, match="OutsideIn has changed"):
         split_texts(**given)
     assert (tmp_path / "split.jsonl").read_bytes() == stored
+
+
+def as_version_1(folder):
+    """Without what release 0.2.0 did not store."""
+    path = folder / "split.jsonl"
+    records = [json.loads(line) | {"format_version": 1} for line in path.read_text().splitlines()]
+    for record in records:
+        for key in ("attention_block", "cache", "cached"):
+            record.pop(key, None)
+        if record.get("source"):
+            record["source"] = record["source"].split()[0]
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path.read_bytes()
+
+
+def test_a_block_causal_model_is_scored_as_it_decodes(tmp_path):
+    save_qwen(tmp_path / "model", "sdar", "<|MASK|>")
+    model, out = ul.load_model(tmp_path / "model"), tmp_path / "out"
+    span, decoder = span_of_text(model, TEXTS[0], 0, 10, None, 0), ul.load_decoder("halton", 6)
+    canvas = span.canvas(model.mask_id)
+    given = {"model": model, "texts": TEXTS[0], "decoders": "halton", "span": 10, "steps": 6, "out_dir": out}
+    nll = split_texts(**given).summary()["parallel_nll"][0]
+    cost = json.loads((out / "split.jsonl").read_text().splitlines()[-1])
+    assert cost["step"] == ul.decode(model, decoder, canvas=canvas).reveal_step[0, span.first : span.last].tolist()
+    bare = token_costs(model, decoder, canvas[None], span.tokens[None], 0, 8)
+    assert nll == pytest.approx(bare.parallel.sum(), abs=1e-3)
+    stored = as_version_1(out)
+    assert Split.read(out).summary()["parallel_nll"][0] == nll
+    with pytest.raises(ul.InputError, match="own blocks"):
+        split_texts(**given | {"steps": 5})
+    assert (out / "split.jsonl").read_bytes() == stored
+
+
+def test_a_users_schedule_does_not_resume_from_costs_that_another_inverse_drew(model, tmp_path):
+    given = {"model": model, "texts": TEXTS, "span": 4, "out_dir": tmp_path}
+    split_texts(**given, decoders=["ar", comb := f"{ROOT}/examples/comb.py:Comb"])
+    as_version_1(tmp_path)
+    with pytest.raises(ul.InputError, match="Comb has changed"):
+        split_texts(**given, decoders=comb)
+    assert len(split_texts(**given, decoders="ar").summary()) == 1
 
 
 def test_the_command_prints_and_draws_and_goes_into_the_report(cli, command, model):

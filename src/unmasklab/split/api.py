@@ -18,6 +18,7 @@ from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.limits import MAX_SPLIT_TOKENS
 from unmasklab.core.protocols import Decoder, Denoiser, check_denoiser
 from unmasklab.core.settings import Settings
+from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
 from unmasklab.decoding.forced import LooksAtDraws
 from unmasklab.decoding.loop import decode
@@ -132,7 +133,8 @@ def split_texts(
         raise InputError(f"spans times decoders pass the limit of {MAX_SPLIT_TOKENS:,} tokens; set a `limit`")
     if _is_pretrained(model):
         weights = model.fingerprint() if out_dir is not None else None
-        conditions = conditions.model_copy(update={"model": model.name, "weights": weights})
+        known_by = {"model": model.name, "weights": weights, "attention_block": model.family.block or None}
+        conditions = conditions.model_copy(update=known_by)
     elif out_dir is not None:
         raise InputError("only a pretrained model can be recognised again by its weights; leave out_dir out")
     folder = None if out_dir is None else Path(out_dir)
@@ -159,11 +161,17 @@ def contenders_of(
 def _contender(given: object, steps: int, names: Names) -> Contender:
     if isinstance(given, Decoder):
         named = names.decoder(given)
-        return Contender(named.name, given, named.fingerprint)
+        return Contender(named.name, given, _source(given, named.fingerprint))
     if not isinstance(given, str):
         raise InputError(f"a decoder must be a spec or a Decoder, not {given!r:.60}")
     decoder = load_decoder(given, steps)
-    return Contender(standard_spec(given, decoder), decoder, spec_fingerprint(given), decoder_file(given))
+    source = _source(decoder, spec_fingerprint(given))
+    return Contender(standard_spec(given, decoder), decoder, source, decoder_file(given))
+
+
+def _source(decoder: Decoder, fingerprint: str | None) -> str | None:
+    """Release 0.2.0 drew a user's schedule by an inverse that might not be its own, so those costs are another's."""
+    return f"{fingerprint} by p" if fingerprint and isinstance(decoder, Schedule) else fingerprint
 
 
 def measure_span(

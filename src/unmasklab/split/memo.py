@@ -33,6 +33,9 @@ class Memo(Denoiser):
         summaries[canvas == self.mask_id] = np.frombuffer(b"".join(self.seen[key] for key in keys), SUMMARY)
         return _Recalled(self, canvas.copy(), t, summaries)
 
+    def attention_blocks_of(self, canvas: Ints) -> Ints | None:
+        return self.denoiser.attention_blocks_of(canvas)
+
     def _summarise(self, canvas: Ints, t: Floats) -> SlotSummaries:
         prediction, masked = self.denoiser(canvas, t), canvas == self.mask_id
         summaries = np.zeros(canvas.shape, SUMMARY)

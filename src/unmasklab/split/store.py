@@ -12,6 +12,10 @@ from unmasklab.runtime.store import Record, Store
 
 SPLIT_FILE = "split.jsonl"
 VERSION = 2
+_CLASHES = {
+    "weights": "the model's weights differ",
+    "attention_block": "its decoders did not take this model's own blocks in turn, as they now do",
+}
 
 
 class SplitConditions(Settings):
@@ -28,6 +32,8 @@ class SplitConditions(Settings):
     refill: bool
     #: Since version 2, like `Cost.cached`.
     cache: Literal["prefix", "dual"] | None = None
+    #: The size of a block-causal model's blocks, which the decoders took in turn. In version 1 they never did.
+    attention_block: int | None = None
 
 
 class Text(Settings):
@@ -124,7 +130,7 @@ def resume(
         for name, value in entry:
             # A model is known by its weights, so its folder may move.
             if value != getattr(conditions, name) and not (name == "model" and entry.weights):
-                return "the model's weights differ" if name == "weights" else f"its {name} was {value}"
+                return _CLASHES.get(name, f"its {name} was {value}")
         return None
 
     if store.done and "conditions" not in store.done:
