@@ -8,6 +8,7 @@ from conftest import ROOT
 
 import unmasklab as ul
 from unmasklab.bench.cell import Cell
+from unmasklab.bench.fingerprints import fingerprint
 from unmasklab.bench.measure import measure_cell
 from unmasklab.bench.table import ERRORS, FORMAT, read_results
 
@@ -47,6 +48,26 @@ def test_a_resume_measures_them_again_and_sets_the_old_rows_aside(table, cli, tm
     assert after == [new if old["outdated"] else old for old, new in zip(before, fresh, strict=True)]
     assert after[4]["nfe"] == 6
     assert read_results(tmp_path / "set_aside.csv") == [row for row in before if row["outdated"]]
+
+
+def test_a_users_schedule_is_measured_again_if_its_row_predates_the_derived_inverse(tmp_path):
+    decoders = [f"{ROOT}/examples/comb.py:Comb", f"{ROOT}/examples/outside_in.py:OutsideIn", "uniform"]
+    grid, table = {"grammar": "L3", "length": 6, "decoders": decoders, "steps": 2, "samples": 20}, tmp_path / "new"
+    fresh = ul.sweep(grid, table).to_dicts()
+    FORMAT.write(table / "results.csv", [row | {"masking_profile": None, "steps_run": 9.0} for row in fresh])
+    resumed = ul.sweep(grid, table).to_dicts()
+    assert resumed[0] == fresh[0]
+    assert [row["steps_run"] for row in [*resumed[1:], *read_results(table / "set_aside.csv")]] == [9, 9, 9]
+
+
+def test_a_schedules_fingerprint_holds_only_what_its_author_wrote():
+    class Slow(ul.Schedule):
+        def masked_probability(self, t, slot, slots):
+            return t**2
+
+    with_ours = fingerprint(Slow)
+    del Slow.time_at, Slow.masking_speed
+    assert fingerprint(Slow) == with_ours
 
 
 def test_a_file_of_the_users_is_not_taken_for_the_rows_set_aside(table, refusal):

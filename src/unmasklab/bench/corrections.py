@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from unmasklab.bench.cell import Cell
+from unmasklab.bench.profiles import profile_column
 from unmasklab.bench.table import FORMAT, RESULTS_FILE, Row, cell_of, read_results
 from unmasklab.core.errors import InputError
 from unmasklab.languages.lark.options import is_lark
@@ -31,7 +32,13 @@ def must_run_again(cell: Cell, row: Row) -> bool:
     # Rows from before `nfe_all` have no errors in nats under temperature or top-p, so a ranking would leave them out.
     is_tempered = cell.sampler == "categorical" and (cell.temperature, cell.top_p) != (1, 1)
     lacks_errors = is_tempered and row["nfe_all"] is None and row["sampling_error"] is None
-    return bool(row["outdated"] or has_other_helpers or lacks_errors or _lacks_sides(cell, row))
+    doubts = row["outdated"], has_other_helpers, lacks_errors
+    return any(doubts) or _lacks_sides(cell, row) or _lacks_profile(cell, row)
+
+
+def _lacks_profile(cell: Cell, row: Row) -> bool:
+    """Before that column, a user's schedule was drawn by an inverse that it may have inherited past a changed p."""
+    return bool(row["inputs"]) and not row["masking_profile"] and profile_column(cell) is not None
 
 
 def _lacks_sides(cell: Cell, row: Row) -> bool:

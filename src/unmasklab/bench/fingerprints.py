@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from unmasklab.decoders.schedules import Schedule
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import digest
 from unmasklab.runtime.helpers import is_installed
@@ -108,7 +109,10 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _class_parts(kind: type) -> Iterator[object]:
     if _is_the_users(kind):
-        yield kind.__bases__, {name: part for name, part in vars(kind).items() if not name.startswith(_BOOKKEEPING)}
+        own = {name: part for name, part in vars(kind).items() if not name.startswith(_BOOKKEEPING)}
+        # `Schedule` puts these into its subclasses, in an order that differs between processes.
+        lent = Schedule.masking_speed, Schedule.time_at
+        yield kind.__bases__, {name: part for name, part in own.items() if not any(part is one for one in lent)}
         if issubclass(kind, BaseModel):
             yield {name: field.default for name, field in kind.model_fields.items()}
 

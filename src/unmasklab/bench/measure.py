@@ -9,13 +9,12 @@ import numpy as np
 from unmasklab.bench.cell import Cell
 from unmasklab.bench.held_out import learning_error_by_side
 from unmasklab.bench.objects import NamedObject, split_name, value_of
-from unmasklab.bench.profiles import profile_of, spell_profile
+from unmasklab.bench.profiles import profile_column
 from unmasklab.bench.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, tie_samples
 from unmasklab.core.arrays import Canvases
 from unmasklab.core.protocols import Denoiser
 from unmasklab.core.sampling import Sampler
 from unmasklab.decoders.schedules import Schedule
-from unmasklab.decoders.specs import BUILT_IN
 from unmasklab.decoding.forced import LooksAtDraws
 from unmasklab.decoding.loop import Progress, decode
 from unmasklab.decoding.run import Run
@@ -113,16 +112,8 @@ def run_cell(cell: Cell, progress: Progress | None = None) -> MeasuredCell:
     run, split = decode_cell(cell, denoiser, None, progress), split_cell(cell, denoiser, progress)
     verdicts = judge(oracle, run.tokens, run.dead_end)
     row = sample_columns(cell, run.tokens, verdicts) | cost_columns(run, verdicts) | {"inputs": inputs}
-    row |= error_columns(split) | learning_error_by_side(denoiser, split) | {"masking_profile": _profile(cell)}
+    row |= error_columns(split) | learning_error_by_side(denoiser, split) | {"masking_profile": profile_column(cell)}
     return MeasuredCell(run, verdicts, split, row | _under_other_ties(cell, denoiser, row))
-
-
-def _profile(cell: Cell) -> str | None:
-    with cell.explaining_errors():
-        decoder = cell.load_decoder()
-        if isinstance(decoder, Schedule) and type(decoder) not in BUILT_IN.values():
-            return spell_profile(profile_of(decoder, cell.length + 2))
-    return None
 
 
 def measure_cell(cell: Cell) -> Row:

@@ -5,17 +5,27 @@ from base64 import b64decode, b64encode
 
 import numpy as np
 
+from unmasklab.bench.cell import Cell
 from unmasklab.core.arrays import Floats
 from unmasklab.core.errors import InputError
 from unmasklab.decoders.schedules import Schedule
+from unmasklab.decoders.specs import BUILT_IN
 
 TIMES = np.linspace(0, 1, 9)
 
 
 def profile_of(schedule: Schedule, slots: int) -> Floats:
     """pᵢ(t) at each of TIMES, as (time, slot)."""
-    rows = (schedule.masked_probability(np.full(slots, t), np.arange(slots), np.full(slots, slots)) for t in TIMES)
-    return np.array([np.broadcast_to(row, slots) for row in rows], float)
+    return schedule.probability_at(TIMES[:, None], np.arange(slots), slots)
+
+
+def profile_column(cell: Cell) -> str | None:
+    """None unless the cell's decoder is a user's schedule."""
+    with cell.explaining_errors():
+        decoder = cell.load_decoder()
+        if isinstance(decoder, Schedule) and type(decoder) not in BUILT_IN.values():
+            return spell_profile(profile_of(decoder, cell.length + 2))
+    return None
 
 
 def spell_profile(profile: Floats) -> str:
