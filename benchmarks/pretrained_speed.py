@@ -32,7 +32,8 @@ class Timed:
 
 def decode(model, steps):
     prompt = " word" * (SLOTS - len(model.codec.opening + model.codec.closing))
-    assert ul.generate(model, prompt, ul.load_decoder("entropy", steps), max_new_tokens=SLOTS).nfe == steps
+    decoder = ul.load_decoder("entropy", steps)
+    assert ul.generate(model, prompt, decoder, max_new_tokens=SLOTS, early_exit=False).nfe == steps
 
 
 def seconds_outside_and_inside(model, timed):
