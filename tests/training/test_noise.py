@@ -15,6 +15,7 @@ from unmasklab.networks.checkpoint import read_checkpoint
 from unmasklab.training import learner, trainer
 from unmasklab.training.config import load_config, trained_profile
 from unmasklab.training.investigate import investigate
+from unmasklab.training.noise import noise_of_decoder
 
 SAMPLES = ROOT / "tests/samples"
 SOURCE = """
@@ -127,7 +128,7 @@ def test_a_run_that_began_under_uniform_noise_keeps_it():
         ({"type": f"{ROOT}/examples/outside_in.py:OutsideIn"}, "no subclass of unmasklab.Schedule"),
         ({"type": "confidence"}, "unknown schedule"),
         ({"type": COPY, "sigma": 3}, "keep one sigma"),
-        ({"type": ul.Schedule}, "must be a spec"),
+        ({"type": 3}, "must be a spec"),
     ],
 )
 def test_a_bad_noise_is_refused_before_any_file_is_written(schedule, message):
@@ -173,3 +174,18 @@ def test_a_stored_run_with_its_own_noise_and_an_average_resumes():
     ul.train("config.yaml", ".")
     ul.train("config.yaml", "anew")
     assert weights(".") == pytest.approx(weights("anew"), abs=2e-3)
+
+
+@pytest.mark.parametrize("given", [ul.decoders.Uniform, ul.decoders.Uniform(steps=2)])
+def test_an_object_in_a_config_is_refused_with_the_mend(given, tmp_path):
+    for part in ({"schedule": {"type": given}}, {"schedule": given}, {"decoder": given}):
+        with pytest.raises(ul.InputError, match=r"file\.py:Uniform with the class in a file of its own"):
+            ul.train({"data": {"grammar": "L3", "l": 4}} | part, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_option_of_ones_own_stays_in_the_noise_whatever_its_name(tmp_path):
+    text = (ROOT / "examples/comb.py").read_text().replace("lag: float = 0.5", "lag: float = 0.5; strict: bool = False")
+    (file := tmp_path / "comb.py").write_text(text)
+    assert noise_of_decoder(f"{file}:Comb:strict=true,block=2").spec == f"{file}:Comb:strict=true"
+    assert noise_of_decoder("gaussian:sigma=2,strict=true").spec == "gaussian:sigma=2"

@@ -14,8 +14,9 @@ from unmasklab.bench.grid import cells_of, load_grids
 from unmasklab.bench.table import read_results
 from unmasklab.cli import main
 from unmasklab.decoders.specs import BUILT_IN
+from unmasklab.oracle.prompts import PROMPT_SETS
 from unmasklab.training import learner
-from unmasklab.training.config import PROMPT_SETS, is_study_config, load_config
+from unmasklab.training.config import is_study_config, load_config
 from unmasklab.training.data import Strings
 from unmasklab.training.prompts import canvas_length, make_prompts
 

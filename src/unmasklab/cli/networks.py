@@ -90,7 +90,7 @@ def eval(
 def prompt_set_named(prompts: str | None) -> str | None:
     if prompts is None:
         return None
-    from unmasklab.training.config import PROMPT_SETS
+    from unmasklab.oracle.prompts import PROMPT_SETS
 
     name = prompts.strip().lower()
     return name if name in PROMPT_SETS else None
@@ -161,7 +161,8 @@ def investigate(
 
 
 def read_config(path: Path, seed: int | None = None, *, prompted: bool = True) -> "Config":
-    from unmasklab.training.config import PROMPT_SETS, load_config
+    from unmasklab.oracle.prompts import PROMPT_SETS
+    from unmasklab.training.config import load_config
 
     config = load_config(path)
     for line in config.notices():

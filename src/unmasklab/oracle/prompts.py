@@ -25,6 +25,8 @@ from unmasklab.targets.vocabulary import MASK, is_content
 
 #: A spec, a file, canvases as text, or canvases. None stands for the target's own prompts, or else a blank canvas.
 PromptsLike = str | os.PathLike[str] | Sequence[str] | ArrayLike | None
+#: The study's sets, which `training/prompts.py` makes. p cannot complete all of them, so no cell starts from one.
+PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
 
 
 class PromptRule(Options):
@@ -214,6 +216,11 @@ def _from_spec(oracle: ExactDenoiser, spec: str) -> PromptRule | _Listed:
     try:
         canvas = _parsed(oracle, {f"the prompt {text!r:.80}": text})[0]
     except InputError as error:
+        if spec.strip().lower() in PROMPT_SETS:
+            raise InputError(
+                f"{spec} is a prompt set, which only `unmasklab sample --prompts {spec}` and `unmasklab eval` measure; "
+                "here give a partial canvas, file:F, or a rule such as prefix:4"
+            ) from None
         if name == "canvas" or not name.isalpha():
             raise
         raise InputError(f"{error}. Or: {unknown_name('kind of prompts', name, [*RULES, 'file', 'canvas'])}") from None

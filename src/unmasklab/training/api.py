@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unmasklab.core.errors import InputError, needs_extra
+from unmasklab.core.protocols import Decoder
+from unmasklab.decoders.plugins import is_decoder_class
 from unmasklab.networks import load_checkpoint
 from unmasklab.training.config import LAST_CHECKPOINT, load_config
 
@@ -25,7 +27,7 @@ def train(
     Parameters
     ----------
     config
-        A YAML file such as configs/config.yaml, or a dict with the same keys.
+        A YAML file such as configs/config.yaml, or a dict with the same keys. Schedules and decoders are specs.
     out_dir
         The run's folder, `paths.experiment_name`, goes here.
     seed
@@ -56,6 +58,12 @@ def train(
 
 def _as_read(value: Any) -> Any:
     """As a YAML file would give it: keys and paths are text, and a key without a value is left out."""
+    if isinstance(value, Decoder) or is_decoder_class(value):
+        name = getattr(value, "__name__", type(value).__name__)
+        raise InputError(
+            f"the config holds the Python object {name}, but a run's snapshot must be able to name its schedule and "
+            f"decoder; give a spec, such as gaussian:sigma=8, or file.py:{name} with the class in a file of its own"
+        )
     if isinstance(value, Mapping):
         return {str(key): _as_read(inner) for key, inner in value.items() if inner is not None}
     if isinstance(value, list | tuple | range):

@@ -15,6 +15,7 @@ from unmasklab.core.limits import MAX_STEPS
 from unmasklab.core.settings import Draws, Prior, SamplerName, Settings, Several, one_of
 from unmasklab.networks.shape import Shape
 from unmasklab.networks.stored_grammar import standard_name
+from unmasklab.oracle.prompts import PROMPT_SETS
 from unmasklab.runtime.yaml_files import read_yaml
 from unmasklab.targets.loading import load_grammar
 from unmasklab.training.noise import PROFILE, PROFILE_TIMES, Noise, Profile, noise_of_decoder
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 #: Version 2 added `training.ema_decay`, and any schedule's spec.
 FORMAT_VERSION = 2
-PROMPT_SETS = ("unconditional", "diffusion", "limited", "randomised", "complete", "ood")
 LAST_CHECKPOINT = "last.safetensors"
 #: What may change when a run goes on.
 _FREE_KEYS: dict[str, Any] = {

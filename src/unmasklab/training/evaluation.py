@@ -15,9 +15,9 @@ from unmasklab.decoding.stages import stages
 from unmasklab.metrics.accuracy import judge
 from unmasklab.metrics.error_split import exact_draws
 from unmasklab.metrics.likelihood import likelihood_scores
-from unmasklab.oracle.prompts import count_prompts, starting_canvases
+from unmasklab.oracle.prompts import PROMPT_SETS, count_prompts, starting_canvases
 from unmasklab.runtime.progress import progress_bar
-from unmasklab.training.config import PROMPT_SETS, Config
+from unmasklab.training.config import Config
 from unmasklab.training.data import Strings
 from unmasklab.training.prompts import canvas_length, make_prompts
 from unmasklab.training.subject import Subject

@@ -120,7 +120,8 @@ def decoder_kind(name: str) -> type[Decoder]:
 def noise_of_decoder(spec: str) -> Noise | None:
     """The noise that a decoder stands for, if it is a schedule. Options such as `block` are for decoding alone."""
     name, options = split_spec(spec)
-    if not (plugin_file(name) or name in _NAMES) or not issubclass(decoder_kind(name), Schedule):
+    if not (plugin_file(name) or name in _NAMES) or not issubclass(kind := decoder_kind(name), Schedule):
         return None
-    own = {key: value for key, value in options.items() if key.lower() not in (*Decoder.model_fields, "strict")}
+    for_decoding = Gaussian.model_fields.keys() - {"sigma"} if issubclass(kind, Gaussian) else Decoder.model_fields
+    own = {key: value for key, value in options.items() if key.lower() not in for_decoding}
     return Noise.implied(Noise(type=spell_spec(name, own)).checked().spec)
