@@ -1,6 +1,6 @@
 """A user's decoder is chosen, ranked, named and drawn as the Gaussian is."""
 
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,11 @@ from matplotlib.text import Text
 
 import unmasklab as ul
 from unmasklab.bench.profiles import read_profile
+from unmasklab.figures.labels import LineLabels
 from unmasklab.figures.panels import arrange
 from unmasklab.figures.series import series_columns
+from unmasklab.figures.style import grid_figure, styled
+from unmasklab.harness.humaneval.figures import paired_differences, pass_against_nfe
 from unmasklab.report.drawings import plan_drawings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*tie rule")
@@ -93,6 +96,44 @@ def test_classes_of_one_name_stay_apart():
     specs = ["a.py:Ramp:width=1", "b.py:Ramp", "python:uniform", "a.py:Ramp:mode=x", "a.py:Ramp:block=2"]
     columns = series_columns(specs)
     assert [columns[spec]["series"] for spec in specs] == ["Ramp", "Ramp (2)", "uniform (2)", "Ramp", "Ramp:block=2"]
+
+
+def test_an_ablation_is_no_setting_of_its_decoder():
+    specs = ["wino:back=0", "wino:back=0.5", "wino", "edit:overwrite=1", "edit:overwrite=0.5"]
+    columns = series_columns(specs)
+    assert [columns[spec]["series"] for spec in specs] == ["wino:back=0", "wino", "wino", "edit:overwrite=1", "edit"]
+
+
+def test_a_users_schedules_never_share_a_colour(results):
+    names = ["Floor", "Plateau", "Back", "Comb", "Ramp", "Cosine", "Wave"]
+    figure = ul.figures.accuracy([results.row(0, named=True) | {"decoder": f"python:{name}"} for name in names])
+    assert len({text.get_color() for text in figure.axes[0].texts}) == len(names)
+
+
+def test_no_pointer_runs_through_another_name():
+    with styled():
+        figure, (ax,) = grid_figure(1)
+        labels = LineLabels(ax)
+        for shift, name in enumerate(["uniform", "gaussian", "Comb", "Plateau", "Floor"]):
+            labels.add(ax.plot([0, 1, 2], np.array([0, 0.3, 1]) + shift / 100)[0], name)
+    figure.draw_without_rendering()
+    for one, other in permutations(ax.texts, 2):
+        assert not one.arrow_patch.get_path().intersects_bbox(Text.get_window_extent(other), filled=False)
+
+
+def test_a_code_benchmarks_figures_fit_the_text_and_name_no_path():
+    row = {"k": 1, "nfe": 4, "rounds": 4, "steps": 4, "sampler": "greedy", "decoder": "/secret/ramp.py:Ramp:sigma=2"}
+    row |= {tests + end: 0.5 for tests in ("base", "plus") for end in ("", "_low", "_high")}
+    pair = row | {"other_decoder": "uniform", "other_steps": 4}
+    for figure in (pass_against_nfe([row]), paired_differences([pair])):
+        shown = " ".join(text.get_text() for text in figure.findobj(Text))
+        assert (figure.get_figwidth(), "secret" in shown, "Ramp σ=2" in shown) == (5.5, False, True)
+
+
+@pytest.mark.parametrize("prompts", ["ood", "limited"])
+def test_a_sweep_says_which_commands_take_a_prompt_set(prompts):
+    with pytest.raises(ul.InputError, match=f"sample --prompts {prompts}"):
+        ul.sweep(GRID | {"decoder": "uniform", "prompts": prompts})
 
 
 def test_a_crowded_figure_names_a_few_lines_apart_and_lists_the_rest():

@@ -92,7 +92,7 @@ def _draw_curves(ax: Axes, curves: Mapping[str, Sequence[Row]], named: set[str],
     """The named ones have their 95% bands."""
     labels = LineLabels(ax)
     for series, rows in curves.items():
-        x, colour = [cost_of(row, cost) for row in rows], look(series)["color"]
+        x, colour = [cost_of(row, cost) for row in rows], look(rows[0])["color"]
         y, low, high = zip(*filter(None, map(score.estimate, rows)), strict=True)
         if series not in named:
             ax.plot(x, y, color=GREY, linewidth=0.6, marker=".", markersize=2.5, zorder=1.5, label=series)
@@ -107,7 +107,7 @@ def draw_points(ax: Axes, rows: Sequence[Row], x: Sequence[float], y: Sequence[f
     for collapsed in (False, True):
         chosen = [index for index, row in enumerate(rows) if bool(row["collapsed"]) == collapsed]
         if chosen:
-            style: dict[str, Any] = look(rows[0]["series"]) | ({"markerfacecolor": "white"} if collapsed else {})
+            style: dict[str, Any] = look(rows[0]) | ({"markerfacecolor": "white"} if collapsed else {})
             points = [x[index] for index in chosen], [y[index] for index in chosen]
             ax.plot(*points, linestyle="", alpha=alpha, markeredgewidth=0.8, **style)
 
@@ -126,7 +126,7 @@ def steps_to_90(panels: Sequence[Panel]) -> Figure:
             for index, column in enumerate(bars):
                 if (cost := cost_to_reach(sound, 0.9, column)) is not None:
                     y = place - 0.4 + (index + 0.5) * height
-                    bar = ax.barh(y, cost, height, color=look(series)["color"], alpha=alphas[column])
+                    bar = ax.barh(y, cost, height, color=look(curve[0])["color"], alpha=alphas[column])
                     ax.bar_label(bar, [f"{cost:.0f}"], padding=2, fontsize=7.5)
                 elif curve and column == "nfe":
                     ax.annotate(" not reached", (0, place), xycoords=ax.get_yaxis_transform(), va="center", size=8)

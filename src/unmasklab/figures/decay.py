@@ -71,7 +71,8 @@ def _draw_lines(ax: Axes, ladder: Ladder, values: Mapping[str, Sequence[object]]
     labels = LineLabels(ax)
     for series, found in values.items():
         y = np.array(found, float)
-        style = look(series) if series in named else {"color": GREY, "linewidth": 0.6, "zorder": 1.5}
+        row = next(row for rung in ladder.rungs.values() for row in rung.select(series=series))
+        style = look(row) if series in named else {"color": GREY, "linewidth": 0.6, "zorder": 1.5}
         (line,) = ax.plot(y, label=series, **style)
         if series in named and np.isfinite(y).any():
             labels.add(line, series)

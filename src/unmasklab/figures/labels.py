@@ -13,6 +13,7 @@ from unmasklab.core.arrays import Floats
 
 #: In points: the room between a name and its line, and the further places, which need a pointer.
 _GAPS = (3, 11, 22)
+_POINTER_DOTS = 8
 _DIRECTIONS = np.array([way for way in product((1, -1, 0), repeat=2) if any(way)])
 
 
@@ -41,7 +42,7 @@ class LineLabels(Artist):
             return
         point, frame = renderer.points_to_pixels(1), self._ax.bbox.get_points()
         paths = [_along(self._ax.transData.transform(line.get_xydata())) for line, _ in self._named]
-        ink, taken = np.concatenate(paths), list[tuple[Floats, Floats]]()
+        ink, taken = np.concatenate(paths), list[tuple[Floats, Floats, Floats]]()
         # A single point has the fewest places to choose from.
         for path, (_, text) in sorted(zip(paths, self._named, strict=True), key=lambda pair: len(pair[0])):
             width, _, _ = renderer.get_text_width_height_descent(text.get_text(), text.get_fontproperties(), False)
@@ -54,16 +55,23 @@ class LineLabels(Artist):
             # A name must not point at a place where other lines run too.
             rivals = np.concatenate([other for other in paths if other is not path] + [np.empty((0, 2))])
             crowd = (np.abs(anchors[:, None] - rivals) < 4 * point).all(axis=2).sum(axis=1)
-            costs = 3.0 * covered + 10 * outside / point + gaps / 2 + 2 * np.minimum(crowd, 4)
+            costs = 3.0 * covered + 10 * outside / point + gaps / 2 + 4 * np.minimum(crowd, 4)
             tips = anchors + ways * gaps[:, None] * point
-            for halfway in (tips, (anchors + tips) / 2):
-                costs += 4 * (np.abs(halfway[:, None] - rivals) < 4 * point).all(axis=2).any(axis=1)
-            for centre, other in taken:
+            pointers = np.linspace(anchors, tips, _POINTER_DOTS, axis=1)
+            for dots in pointers.swapaxes(0, 1)[1::2]:
+                costs += 5 * (np.abs(dots[:, None] - rivals) < 3 * point).all(axis=2).any(axis=1)
+            for centre, other, pointer in taken:
                 costs += 200 * (np.abs(centres - centre) < half + other).all(axis=1)
+                # A pointer must run through no other name, and across no other pointer.
+                costs += 100 * (np.abs(pointers - centre) < other + point).all(axis=2).any(axis=1)
+                costs += 100 * (np.abs(centres[:, None] - pointer) < half + point).all(axis=2).any(axis=1)
+                costs += 100 * (np.abs(pointers[:, :, None] - pointer) < 3 * point).all(axis=3).any(axis=(1, 2))
             best = costs.argmin()
             text.xy = tuple(self._ax.transData.inverted().transform(anchors[best]))
             text.xyann = tuple((centres[best] - anchors[best]) / point)
-            taken.append((centres[best], half))
+            # It starts at the name's nearest edge or corner. The arrow keeps this very dict.
+            text.arrowprops["relpos"] = tuple((1 - ways[best]) / 2)  # type: ignore[index]
+            taken.append((centres[best], half, pointers[best]))
 
 
 def _along(corners: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """A training run's curves."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 
@@ -11,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from unmasklab.bench.table import Row
 from unmasklab.core.arrays import Floats
+from unmasklab.figures.series import without_plugin_paths
 from unmasklab.figures.style import SHARE_LIMITS, blank_figure
 
 RATES = {"rule1": "o", "rule2": "s", "both": "^", "format": "v"}
@@ -52,5 +52,5 @@ def draw_noise(ax: Axes, spec: str, table: Floats) -> None:
 
 
 def _wrapped(title: str) -> str:
-    """Without the folders of a user's file, and narrow enough for its panel."""
-    return textwrap.fill(re.sub(r"\S*[/\\](?=[^/\\]*\.py:)", "", title), 38)
+    """Without a user's file, and narrow enough for its panel."""
+    return textwrap.fill(without_plugin_paths(title), 38)

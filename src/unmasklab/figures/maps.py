@@ -33,7 +33,7 @@ def best_decoders(panels: Sequence[Panel]) -> Figure:
     axes = figure.subplots(len(costs), squeeze=False, height_ratios=heights)[:, 0]
     for ax, (cost, label) in zip(axes, costs.items(), strict=True):
         image = _draw_best(ax, panels, cost, budgets[cost])
-        ax.set_ylabel(f"at most this many {label}")
+        ax.set_ylabel(f"at most this many\n{label}")
     figure.colorbar(image, ax=figure.axes, label="accuracy, categorical", location="bottom", aspect=40, pad=0.02)
     return figure
 

@@ -16,8 +16,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from unmasklab.bench.scores import ACCURACY, LEARNING, NATS, PROB, SAMPLING, Score
+from unmasklab.bench.table import Row
 from unmasklab.figures.panels import Panel
-from unmasklab.figures.series import series_order
+from unmasklab.figures.series import HUES, series_order
 
 STYLE: dict[Any, Any] = {
     "font.size": 8.5,
@@ -74,10 +75,11 @@ _LOOKS = {
 _OTHER_COLOURS = ("#7b2fbe", "#e0218a", "#8c6d1f", "#283593", "#b5179e", "#6d4c41", "#b71c1c")
 
 
-def look(series: str) -> dict[str, Any]:
-    """A series' colour and marker, the same in every figure."""
-    number = zlib.crc32(series.encode())
-    colour, marker = _LOOKS.get(series, (_OTHER_COLOURS[number % 7], "DvPX<>^osph"[number % 11]))
+def look(row: Row) -> dict[str, Any]:
+    """The colour and marker of a row's series, the same in every figure."""
+    number = zlib.crc32(row["series"].encode())
+    hue = number % HUES if row["hue"] is None else row["hue"]
+    colour, marker = _LOOKS.get(row["series"], (_OTHER_COLOURS[hue], "DvPX<>^osph"[number % 11]))
     return {"color": colour, "marker": marker, "markersize": 8 if marker == "*" else 4}
 
 
@@ -176,7 +178,7 @@ def series_keys(panels: Sequence[Panel], sampler: str | None = None) -> list[Lin
     rows = sorted(
         (row for panel in panels for row in panel.rows if sampler in (None, row["sampler"])), key=series_order
     )
-    return [key(series, **look(series)) for series in dict.fromkeys(row["series"] for row in rows)]
+    return [key(series, **look(row)) for series, row in {row["series"]: row for row in rows}.items()]
 
 
 def listed(lead: str, names: Iterable[str]) -> str:

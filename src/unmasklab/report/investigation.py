@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from unmasklab.core.arrays import Floats
 from unmasklab.figures.learning import draw_noise
 from unmasklab.figures.pictures import figure_file
+from unmasklab.figures.series import without_plugin_paths
 from unmasklab.figures.style import add_legend, blank_figure, log_cost_axis, nats_axis
 from unmasklab.metrics.divergence import TIMES
 from unmasklab.report.templating import TEMPLATES
@@ -59,7 +60,7 @@ def _errors(findings: Findings) -> Figure:
             means, errors = ([row[name + end] or 0 for row in rows.values()] for end in ("", "_se"))
             style: dict[str, Any] = {"color": NETWORK_COLOUR, "marker": marker, "linestyle": line, "fillstyle": "none"}
             ax.errorbar(list(rows), means, errors, label=f"learning error, {label}", **style)
-    ax.set(xlabel=f"steps T of {findings.schedule}", ylabel="nats a sample")
+    ax.set(xlabel=f"steps T of {without_plugin_paths(findings.schedule or '')}", ylabel="nats a sample")
     log_cost_axis(ax)
     nats_axis(ax)
     add_legend(figure, ax.containers)

@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from unmasklab.bench.profiles import TIMES, profile_of, read_profile
 from unmasklab.bench.table import Row
@@ -71,7 +72,10 @@ def _setting_maps(
     reach = max(0.05, *(np.abs(np.nan_to_num(values)).max() for _, values in tables))
     for ax, values in tables:
         image = heat_map(ax, values, "RdBu_r" if signed else "viridis", (-reach, reach) if signed else (0, 1))
-    figure.colorbar(image, ax=figure.axes, label=f"{name}, {sampler}", location="bottom", aspect=40, pad=0.02)
+    ticks = MaxNLocator(5, steps=[1, 2, 5], symmetric=signed)
+    figure.colorbar(
+        image, ax=figure.axes, label=f"{name}, {sampler}", ticks=ticks, location="bottom", aspect=40, pad=0.02
+    )
     return figure
 
 
@@ -95,7 +99,7 @@ def parity(panels: Sequence[Panel]) -> Figure:
     for (y, x), ax in np.ndenumerate(grid):
         panel, rate = panels[y // len(rates)], list(rates)[y % len(rates)]
         for series in panel.series(columns[x]):
-            rows, colour = panel.curve(series, columns[x]), look(series)["color"]
+            rows, colour = panel.curve(series, columns[x]), look(panel.select(series=series)[0])["color"]
             steps = list(map(step_cost, rows))
             share, low, high = ([row[rate + end] for row in rows] for end in ("", "_low", "_high"))
             ax.plot(steps, share, color=colour)

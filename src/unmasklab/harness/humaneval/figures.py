@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from itertools import product
 from math import ceil, floor, log2
-from textwrap import shorten
+from textwrap import fill
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from unmasklab.figures.panels import COSTS
-from unmasklab.figures.style import LINE_STYLES, add_legend, blank_figure, key, log_cost_axis, look
+from unmasklab.figures.series import is_users, series_columns, spec_names
+from unmasklab.figures.style import LINE_STYLES, TEXT_WIDTH, add_legend, blank_figure, key, log_cost_axis, look
 from unmasklab.harness.humaneval.scores import TESTS, label
 from unmasklab.runtime.csv_format import Row
 
 MARKERS = "osD^vPX<>p"
-MOST_PAIRS, LABEL_WIDTH = 80, 90
+MOST_PAIRS, LABEL_WIDTH = 80, 36
 
 
 def pass_against_nfe(scores: Sequence[Row]) -> Figure:
     rows = sorted((row for row in scores if row["k"] == 1), key=lambda row: row["nfe"])
-    looks = _looks(scores)
-    figure = blank_figure(len(TESTS), 2.8)
+    looks, names = _looks(scores), spec_names(row["decoder"] for row in scores)
+    figure = blank_figure(len(TESTS), 1.8, TEXT_WIDTH)
     axes = figure.subplots(len(TESTS), len(COSTS), sharey=True)
     # From one power of two to another, so that it has ticks.
     powers = [log2(max(1, row[name])) for row in rows for name in COSTS]
@@ -36,13 +37,18 @@ def pass_against_nfe(scores: Sequence[Row]) -> Figure:
     for ax in axes[:, 0]:
         ax.set(ylabel="pass@1", ylim=(0, None))
     samplers = [key(name, marker="o", **_sampler_look(name)) for name in dict.fromkeys(row["sampler"] for row in rows)]
-    add_legend(figure, [key(spec[-LABEL_WIDTH:], **style) for spec, style in looks.items()] + samplers)
+    add_legend(figure, [key(fill(names[spec], 2 * LABEL_WIDTH), **style) for spec, style in looks.items()] + samplers)
     return figure
 
 
 def paired_differences(pairs: Sequence[Row]) -> Figure:
     pairs = pairs[:MOST_PAIRS]
-    figure = blank_figure(height=0.2 * len(pairs))
+    names = spec_names(row[which + "decoder"] for row in pairs for which in ("", "other_"))
+    named = [row | {"decoder": names[row["decoder"]], "other_decoder": names[row["other_decoder"]]} for row in pairs]
+    lines = [(label(row), f"− {label(row, 'other_')} ({row['sampler']})") for row in named]
+    ticks = ["\n".join(fill(line, LABEL_WIDTH) for line in pair) for pair in lines]
+    tallest = max(len(tick.splitlines()) for tick in ticks)
+    figure = blank_figure(len(pairs), 0.06 + 0.15 * tallest, TEXT_WIDTH)
     axes = figure.subplots(1, len(TESTS), sharex=True, sharey=True)
     for ax, tests in zip(axes, TESTS, strict=True):
         colours = ["#888888" if row[f"{tests}_low"] <= 0 <= row[f"{tests}_high"] else "#000000" for row in pairs]
@@ -50,16 +56,15 @@ def paired_differences(pairs: Sequence[Row]) -> Figure:
         ax.hlines(range(len(pairs)), *_ends(pairs, tests), colors=colours)
         ax.scatter([row[tests] for row in pairs], range(len(pairs)), color=colours, s=14)
         ax.set(title=f"{tests} tests", xlabel="difference in pass@1")
-    names = [shorten(f"{label(row)} − {label(row, 'other_')} ({row['sampler']})", LABEL_WIDTH) for row in pairs]
-    axes[0].set(yticks=range(len(pairs)), yticklabels=names, ylim=(len(pairs) - 0.5, -0.5))
+    axes[0].set(yticks=range(len(pairs)), yticklabels=ticks, ylim=(len(pairs) - 0.5, -0.5))
     return figure
 
 
 def _looks(scores: Sequence[Row]) -> dict[str, dict[str, Any]]:
     """A decoder keeps its colour. Its further specs get markers of their own."""
     looks: dict[str, dict[str, Any]] = {}
-    for spec in dict.fromkeys(row["decoder"] for row in scores):
-        style = look(spec.partition(":")[0])
+    for spec, columns in series_columns(row["decoder"] for row in scores).items():
+        style = look(columns if is_users(columns) else columns | {"series": columns["family"]})
         taken = [other["marker"] for other in looks.values() if other["color"] == style["color"]]
         free = [marker for marker in (style["marker"], *MARKERS) if marker not in taken]
         looks[spec] = style | {"marker": (free or MARKERS)[0], "markersize": style["markersize"] + 1.5}
