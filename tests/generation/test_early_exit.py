@@ -89,6 +89,19 @@ def test_a_decoder_with_draws_of_its_own_gets_each_prompts_stream(model):
     assert check_one_text(model, OwnDraws(block=4), PROMPTS) > 0
 
 
+class NeverContent(ul.Decoder):
+    takes_back = True
+
+    def step(self, view):
+        return ul.Step(reveal=view.best(view.masked), remask=~view.masked)
+
+
+def test_padding_earns_no_steps_for_taking_tokens_back(model):
+    check_one_text(model, NeverContent(), PROMPTS, max_new_tokens=3)
+    short, _ = ul.generate(model, PROMPTS[:2], NeverContent(), max_new_tokens=3)
+    assert short.nfe == 8 * len([*model.codec.encode("x"), *short.tokens]) + 1
+
+
 def test_a_short_reply_takes_one_block():
     decoder, model = ul.load_decoder("confidence:block=32", 256), scripted("12345")
     reply = ul.generate(model, "x", decoder, max_new_tokens=256)

@@ -6,7 +6,7 @@ import numpy as np
 import pydantic
 import pytest
 import torch
-from scripted import scripted, tokenizer_with
+from scripted import applied, scripted, tokenizer_with
 from tiny_models import CHAT, save_masked_lm
 
 import unmasklab as ul
@@ -50,6 +50,13 @@ def reply(written, prompt="x", **options):
 def test_a_text_is_cut_before_its_stop_string_where_that_leaves_it_valid(written, options, text, reason):
     result = reply(written, **options)
     assert (result.text, result.finish_reason) == (text, reason)
+
+
+def test_a_stop_string_counts_in_a_text_that_had_to_be_mended():
+    written = "Hello there. and more"
+    result = reply(written, regex="[a-z .]+", stop=".")
+    assert (result.text[1:], result.finish_reason) == ("ello there", "stop")
+    assert applied(written, result.repairs) == result.text
 
 
 def test_a_stop_string_spares_the_later_steps():
@@ -130,6 +137,14 @@ def test_the_command_takes_the_options(cli, folder, model, tmp_path):
     printed = json.loads(cli("generate", "--model", folder, *given))
     assert (printed["text"], printed["finish_reason"]) == (whole.partition(whole[3:6])[0], "stop")
     assert printed["seconds"] > 0
+
+
+def test_without_steps_the_command_gives_each_prompt_its_own_budget(cli, folder, model, tmp_path):
+    entries = [{"prompt": "x", "max_new_tokens": 6}, {"prompt": "the cat", "max_new_tokens": 20}]
+    (file := tmp_path / "prompts.json").write_text(json.dumps(entries))
+    printed = json.loads(cli("generate", "--model", folder, "--prompt-file", file, "--decoder", "uniform", "--json"))
+    alone = [ul.generate(model, decoder=ul.load_decoder("uniform", one["max_new_tokens"]), **one) for one in entries]
+    assert printed["text"] == [one.text for one in alone]
 
 
 def test_a_table_gives_one_stop_string_or_a_list(tmp_path):

@@ -15,6 +15,7 @@ from unmasklab.cli.printing import notice, print_json, print_line
 from unmasklab.core.errors import InputError
 
 if TYPE_CHECKING:
+    from unmasklab.core.protocols import Decoder
     from unmasklab.generation.api import Generation
     from unmasklab.generation.queries import Query
 
@@ -148,7 +149,7 @@ def generate(
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template
     from unmasklab.cli.prompt_keys import constraint_and_template
     from unmasklab.constraints.constraint import load_constraint
-    from unmasklab.decoders.specs import decoder_file, load_decoder
+    from unmasklab.decoders.specs import decoder_file
     from unmasklab.generation.api import NoValidAnswer, generate_all, sampler_of
     from unmasklab.generation.queries import Query, naming_prompt
     from unmasklab.generation.settings import GenerationSettings
@@ -199,8 +200,8 @@ def generate(
                 layout["stop"] = entry.get("stop", stop)
                 queries.append(Query.of(entry["prompt"], slots, *(own or of_flags), **layout))
         sizes = [query.slots for query in queries]
-        chosen = load_decoder(decoder, max(sizes) if steps is None else steps)
-        if steps is not None and chosen.steps is None:
+        chosen = _decoders_for(decoder, sizes if steps is None else [steps] * len(sizes))
+        if steps is not None and chosen[0].steps is None:
             notice(f"{decoder} takes no step budget, so --steps is ignored")
         loaded = load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code, **vars(facts))
         displays.enter_context(explain_errors_in(decoder_file(decoder)))
@@ -214,6 +215,15 @@ def generate(
                 _print(queries, error.generations, as_json=json)
             raise
     _print(queries, generations, as_json=json)
+
+
+def _decoders_for(spec: str, budgets: list[int]) -> list["Decoder"]:
+    """Prompts share a decoder, and so their passes, unless their budgets differ."""
+    from unmasklab.decoders.specs import load_decoder
+
+    first = load_decoder(spec, budgets[0])
+    others = {budget: load_decoder(spec, budget) for budget in set(budgets) - {budgets[0]} if first.steps}
+    return [others.get(budget, first) for budget in budgets]
 
 
 def _print(queries: list["Query"], generations: Sequence["Generation | None"], as_json: bool) -> None:

@@ -155,6 +155,8 @@ def step(state: State, *, in_place: bool = False) -> State:
     state = state if in_place else state.copy()
     if state._batch is None:
         return state
+    if state._setup.decoder.takes_back:
+        state._batch = _without_spent_rows(state, state._batch)
     turn = Turn(state._setup, state._batch, state._ready)
     choice = turn.choose()
     _write(state, turn, choice, turn.writes(choice))
@@ -250,6 +252,17 @@ def _next_batch(state: State) -> Batch | None:
         if going.any():
             return (batch if going.all() else batch.take(np.flatnonzero(going))).opened(state._setup.denoiser)
     return None
+
+
+def _without_spent_rows(state: State, batch: Batch) -> Batch:
+    """Shorter rows run out of steps first. Each then gets the last pass that it would get alone."""
+    spent = batch.out_of_steps()
+    if spent.all() or not spent.any():
+        return batch
+    turn = Turn(state._setup, batch.take(np.flatnonzero(spent)))
+    choice = turn.choose()
+    _write(state, turn, choice, turn.writes(choice))
+    return batch.take(np.flatnonzero(~spent))
 
 
 def _write(state: State, turn: Turn, choice: Step, writes: Writes) -> None:

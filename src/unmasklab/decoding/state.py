@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from unmasklab.core.arrays import Canvas, Canvases, Ints, RowFlags, RowFloats, RowInts, SlotFlags, SlotInts
+from unmasklab.core.limits import MAX_STEPS_PER_SLOT
 from unmasklab.core.matrices import any_in_row
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import BlockCall, Decoder, Denoiser, Guard
@@ -135,6 +136,12 @@ class Batch:
         if self.call is None or self.opening_rows is None:
             return denoiser.predict_for_loop(canvas, t, self.given[rows])
         return self.call(canvas.copy(), self.opening_rows[rows])
+
+    def out_of_steps(self) -> RowFlags:
+        """The rows in which a decoder may take no more tokens back. Padding, whose id is negative, earns no steps."""
+        if self.steps is not None:
+            return np.full(len(self.samples), self.number > self.steps)
+        return self.number > MAX_STEPS_PER_SLOT * np.count_nonzero(self.canvas >= 0, axis=1)
 
     def going(self, masked: SlotFlags, more: RowFlags | None, takes_back: bool) -> RowFlags:
         """The rows that get another step, where this one leaves `masked`, and the decoder asked for `more`."""

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from unmasklab.core.arrays import Bools, Canvases, Ints, RowFlags, RowFloats, SlotFlags, SlotFloats, SlotInts
 from unmasklab.core.canvases import check_canvas
-from unmasklab.core.limits import MAX_STEPS_PER_SLOT
 from unmasklab.core.matrices import places_of
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.view import Step, View
@@ -58,8 +57,7 @@ class Turn:
 
     def choose(self) -> Step:
         decoder, batch = self.setup.decoder, self.batch
-        cap = MAX_STEPS_PER_SLOT * batch.canvas.shape[1] if batch.steps is None else batch.steps
-        if self.takes_back and batch.number > cap:
+        if self.takes_back and batch.out_of_steps().all():
             return Step(reveal=batch.masked.copy())
         if batch.steps is not None and batch.number > batch.steps + 1:
             raise fault(decoder, f"left slots masked after its {batch.steps} steps and one more")

@@ -1,6 +1,6 @@
 """Decoding a batch of requests: together where their lengths are fixed, and else one by one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import blake2b
@@ -22,7 +22,7 @@ from unmasklab.pretrained.prompts import stack
 def answer(
     model: PretrainedModel,
     requests: Sequence[Request],
-    decoder: Decoder,
+    decoders: Sequence[Decoder],
     settings: GenerationSettings,
     *,
     seeds: Sequence[int],
@@ -30,9 +30,12 @@ def answer(
     progress: Progress | None,
     watch: Callable[[list[str]], object] | None,
 ) -> list[Decoded]:
-    """Each request draws from its own entry of `seeds` alone."""
+    """Each request has its own entry of `decoders` and of `seeds`. Those with the very same decoder share passes."""
     searched = [_searched(model, request, find_length) for request in requests]
-    fixed = [number for number, holes in enumerate(searched) if not any(holes)]
+    fixed = defaultdict(list)
+    for number, holes in enumerate(searched):
+        if not any(holes):
+            fixed[id(decoders[number])].append(number)
     display, results = _Display(requests, progress, watch), dict[int, Decoded]()
 
     def streams(numbers: list[int]) -> Streams:
@@ -44,22 +47,22 @@ def answer(
         def after_step(state: State) -> None:
             display.show({number: (requests[number], row) for number, row in zip(numbers, state.tokens, strict=True)})
 
-        own, chance = [requests[number] for number in numbers], streams(numbers)
+        own, decoder, chance = [requests[number] for number in numbers], decoders[numbers[0]], streams(numbers)
         setup, canvas = set_up(model, own, decoder, chance, settings.min_new_tokens, early_exit=settings.early_exit)
         run = finish(begin(setup, canvas, settings.batch_size), watch=after_step if progress or watch else None)
         rows = zip(numbers, run.tokens, run.reveal_step, run.nfe.tolist(), run.rounds.tolist(), strict=True)
         results.update({number: Decoded(requests[number], *row) for number, *row in rows})
 
-    try:
-        if fixed:
-            decode_together(fixed)
-    except SharedGenerator:
-        for number in fixed:
-            decode_together([number])
+    for numbers in fixed.values():
+        try:
+            decode_together(numbers)
+        except SharedGenerator:
+            for number in numbers:
+                decode_together([number])
     for number, (request, holes) in enumerate(zip(requests, searched, strict=True)):
         if any(holes):
             search = LengthSearch(model, request, holes, settings.min_new_tokens, settings.early_exit)
-            results[number] = search.decode(decoder, streams([number]), partial(display.show_one, number))
+            results[number] = search.decode(decoders[number], streams([number]), partial(display.show_one, number))
     return [results[number] for number in range(len(requests))]
 
 

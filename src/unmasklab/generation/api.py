@@ -247,14 +247,14 @@ def generate(  # type: ignore[misc]
             use = ToolUse.of(offered[i], tool_choices[i])
             layout: dict[str, Any] = {"chat": chat, "rendered": rendered, "gap": gap, "tools": use, "stop": stops[i]}
             queries.append(Query.of(text, slots, held, templates[i], **layout))
-    generations = generate_all(model, queries, decoder, settings, progress=progress, watch=watch)
+    generations = generate_all(model, queries, [decoder] * count, settings, progress=progress, watch=watch)
     return generations[0] if is_single else generations
 
 
 def generate_all(
     model: "PretrainedModel",
     queries: Sequence[Query],
-    decoder: Decoder,
+    decoders: Sequence[Decoder],
     settings: GenerationSettings,
     *,
     progress: Progress | None,
@@ -272,7 +272,7 @@ def generate_all(
         model.codec = model.codec.with_chat_options(settings.chat_options)
     with explain_memory(LOWER_SIZES):
         model, began = guided(model.cached(settings.cache or model.cache), settings.guidance), time.perf_counter()
-        works = guarded_answers(model, queries, decoder, settings, progress, watch) if queries else []
+        works = guarded_answers(model, queries, decoders, settings, progress, watch) if queries else []
     pace = (time.perf_counter() - began) / max(1, sum(work.nfe for work in works))
     # Every answer passes here, so none is given back that its constraint turns down.
     generations = [None if work.reply.refusal else _finished(work, pace * work.nfe) for work in works]

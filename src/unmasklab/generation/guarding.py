@@ -18,6 +18,7 @@ from unmasklab.generation.replies import Reply
 from unmasklab.generation.requests import Request
 from unmasklab.generation.rewriting import Work, rewrite
 from unmasklab.generation.settings import GenerationSettings
+from unmasklab.generation.stops import Stops
 from unmasklab.pretrained.chats import USUAL_CALLS
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.text import Codec
@@ -26,7 +27,7 @@ from unmasklab.pretrained.text import Codec
 def guarded_answers(
     model: PretrainedModel,
     queries: Sequence[Query],
-    decoder: Decoder,
+    decoders: Sequence[Decoder],
     settings: GenerationSettings,
     progress: Progress | None,
     watch: Callable[[list[str]], object] | None,
@@ -44,19 +45,20 @@ def guarded_answers(
                 shown[number] = text
             watch(list(shown))
 
-        # Each further decode of a prompt has a fresh stream.
-        for number in numbers:
-            seeds[number] = seed_from(seeds[number])
-        return answer(
+        # Each further decode of a prompt has a fresh stream. One that fails uses up none.
+        fresh = {number: seed_from(seeds[number]) for number in numbers}
+        results = answer(
             model,
             requests,
-            decoder,
+            [decoders[number] for number in numbers],
             settings,
-            seeds=[seeds[number] for number in numbers],
+            seeds=list(fresh.values()),
             find_length=find_length,
             progress=progress,
             watch=show if watch else None,
         )
+        seeds.update(fresh)
+        return results
 
     requests = []
     for number, query in enumerate(queries):
@@ -65,7 +67,7 @@ def guarded_answers(
             first = query.guarded(form).with_stops(form) if always else query.with_stops(form).unguarded()
             requests.append(Request.of(model.codec, first))
     Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
-    works, seeds = [], seeds_of(requests, settings.seed)
+    works, seeds = [], dict(enumerate(seeds_of(requests, settings.seed)))
     for number, decoded in enumerate(decode(range(len(queries)), requests, settings.find_length, progress)):
         reply, prompt = Reply.of(queries[number], *decoded.request.read(decoded.tokens), form), decoded.request.prompt
         tokens, steps = (
@@ -81,7 +83,19 @@ def guarded_answers(
         if failed := work.reply.open_parts:
             work.reply.refusal = failed[0].fault
         work.reply.limit_cost(settings.max_cost)
+        _cut_mended_texts(work)
     return works
+
+
+def _cut_mended_texts(work: Work) -> None:
+    """A stop string that stood after invalid text counts once that text is mended."""
+    query = work.reply.query
+    for hole, part in enumerate(work.reply.parts if query.stop and not (query.tools or work.reply.refusal) else ()):
+        if (constraint := part.hole.constraint) and part.text != part.written:
+            place = Stops(query.stop, constraint.accepts).place_in(part.text)
+            if place is not None and constraint.accepts(cut := part.text[:place]):
+                part.take(cut)
+                work.reasons[hole] = "stop" if part.text == cut else work.reasons[hole]
 
 
 def _reopen_short_texts(reply: Reply, codec: Codec, min_new_tokens: int) -> None:
