@@ -29,7 +29,7 @@ def series_columns(specs: Iterable[str]) -> dict[str, Row]:
     for spec in sorted(set(specs)):
         name, options = split_name(spec)
         by_source[PREFIX + name if spec.startswith(PREFIX) else name][spec] = options
-    columns, taken = {}, Counter(list(BUILT_IN))
+    columns, taken = dict[str, Row](), Counter(list(BUILT_IN))
     for source, variants in by_source.items():
         family = source.rpartition(":")[2]
         if source not in BUILT_IN:
