@@ -25,6 +25,7 @@ FIELDS = {"id": {"type": "integer"}, "colour": {"enum": ["red", "green", "blue"]
 RECORD = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
 RECORDS = {"type": "array", "items": RECORD}
 FIVE = [{"id": number, "colour": colour} for number, colour in enumerate(["red", "blue", "green", "red", "blue"])]
+FLAGS = {"type": "array", "items": {"type": "boolean"}, "minItems": 1}
 SUMS = 'start: NUMBER ("+" NUMBER)+ ";"\nNUMBER: /[0-9]/\n'
 BEGUN = [{"role": "user", "content": "a?"}, {"role": "assistant", "content": "So "}]
 #: Each constraint, and a judge that knows nothing of the guard.
@@ -33,7 +34,7 @@ JUDGED = [
     ({"regex": "(?s).*"}, lambda _: True),
     ({"regex": "[^e]*"}, lambda text: "e" not in text),
     ({"choices": ["yes", "no"]}, lambda text: text in ("yes", "no")),
-    ({"json_schema": list[bool]}, lambda text: all(type(item) is bool for item in json.loads(text))),
+    ({"json_schema": FLAGS}, lambda text: all(type(item) is bool for item in json.loads(text))),
     ({"grammar": SUMS}, Lark(SUMS).parse),
 ]
 
@@ -109,7 +110,8 @@ def test_a_valid_answer_is_the_same_text_in_the_same_passes_and_needs_no_lexicon
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
 def test_a_known_fault_gets_its_right_value(case):
     held = {key: case[key] for key in ("json_schema", "regex") if key in case}
-    result = answer(scripted(case["text"]), **held or {"grammar": TESTS / "guards/cases/sql.lark"})
+    later = '{"city": "Oslo"}' if case["right"] is None else None
+    result = answer(scripted(case["text"], later), **held or {"grammar": TESTS / "guards/cases/sql.lark"})
     assert applied(case["text"], result.repairs) == result.text
     if case["right"] is None:
         assert list(json.loads(result.text)) == ["city"]

@@ -91,7 +91,7 @@ class Query:
         tools = self.tools
 
         def has_whole_calls(text: str) -> bool:
-            return bool(tools and all(tools.value(text[call.start : call.end]) for call in tools.calls_in(text, form)))
+            return bool(tools and tools.may_end(text, form))
 
         def stops(constraint: Constraint | None) -> Stops:
             accepts = constraint.accepts if constraint else has_whole_calls if tools else None

@@ -1,5 +1,6 @@
 """A finished text, checked part by part, and mended where that leaves its content alone. No model is needed here."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,10 @@ from itertools import accumulate, groupby
 from rapidfuzz.distance import Indel
 
 from unmasklab.constraints.constraint import Constraint
+from unmasklab.constraints.mending.api import mend_call
 from unmasklab.constraints.mending.edits import MAKE_UP, MARK, dropping
 from unmasklab.constraints.mending.mender import Mended, Repair, Unmendable, mend_text
+from unmasklab.constraints.tools import call_constraint
 from unmasklab.generation.queries import Query
 from unmasklab.generation.templates import LoadedHole
 from unmasklab.generation.tool_calls import ToolUse, with_usual_key
@@ -18,6 +21,11 @@ from unmasklab.pretrained.chats import CallFormat
 _PIECE = re.compile(r"\w+|\s+|.")
 #: A key, or a list's first item.
 _MEMBERS = re.compile(r'"\w+"\s*:|\[\s*(?:\d+|"[^"]+")\s*[,\]]')
+EMPTY_VALUE = re.compile(r"""\[\s*\]|\{\s*\}|""|''""")
+_KEY_OR_MARK = re.compile(r'"(?:[^"\\]|\\.)*"\s*:|"\s*"|[][{},\s]')
+_JSON_MARKS = "[]{},:\"'`"
+#: What may stand around a label without changing what it means.
+_BESIDE_LABEL = re.compile(r"""(?:[\w\s"'`“”‘’()\[\].,:;!]|\*\*)*""")
 
 
 @dataclass(eq=False)
@@ -31,10 +39,16 @@ class Part:
     #: The markers that a call lacks.
     opening: str = ""
     closing: str = ""
+    #: Whether it has to become a call only because the user requires one.
+    is_asked_for: bool = False
+    #: Whether it is a call of no known tool, which the model must not write again as another.
+    is_lost: bool = False
     #: None until it is valid.
     mended: Mended | None = None
     #: The nearest text that the constraint accepts, where the model has to decide on some of it.
     draft: Mended | None = None
+    #: An empty value that came of writing it again. It stands only if the model, and not the guard, chose it.
+    emptied: str = ""
     #: What is wrong with it, for an error.
     fault: str = ""
 
@@ -55,20 +69,49 @@ class Part:
             self.mended = Mended(written)
             return
         try:
-            self.draft = _nearest(constraint.unvalidated or constraint, with_usual_key(written) if tools else written)
+            draft = self._nearest_call(tools) if tools else _nearest(constraint.unvalidated or constraint, written)
         except Unmendable as error:
             self.fault = str(error)
             return
-        if tools and with_usual_key(written) != written:
-            self.draft = _respelt(written, self.draft)
-        if any(repair.content or repair.ambiguous for repair in self.draft.repairs):
+        if self._is_emptied(draft.text):
+            self.fault = "mending would leave it empty"
+            return
+        self.draft = draft
+        if any(repair.content or repair.ambiguous for repair in draft.repairs):
             self.fault = "mending would change its content"
-        elif objection := constraint.objection(self.draft.text):
+        elif objection := constraint.objection(draft.text):
             self.fault = f"the pydantic model refuses {objection}"
         else:
-            self.mended = self.draft
+            self.mended = draft
 
-    def take(self, rewritten: str) -> None:
+    def _nearest_call(self, tools: ToolUse) -> Mended:
+        """From here on, the part is held to the tools that it may mean, so that no rewriting calls another."""
+        call, named = with_usual_key(self.written), tools.named_in(self.written)
+        is_exact = len(named) == 1 and named[0].name in call
+        if is_exact and not tools.chosen:
+            self.hole = replace(self.hole, constraint=call_constraint(named))
+        # The user has chosen the tool, or has asked for a call where the model made none.
+        is_free = bool(tools.chosen or self.is_asked_for)
+        assert self.hole.constraint
+        try:
+            draft = mend_call(self.hole.constraint, call)
+        except Unmendable:
+            self.is_lost = not (is_exact or is_free)
+            raise
+        if not (is_exact or is_free):
+            name = json.loads(draft.text)["name"]
+            meant = [tool for tool in tools.tools if tool in named or tool.name == name]
+            self.hole = replace(self.hole, constraint=call_constraint(meant))
+        return draft if call == self.written else _respelt(self.written, draft)
+
+    def _is_emptied(self, text: str) -> bool:
+        """Whether a valid text holds nothing, although the model did not write it so."""
+        if self.hole.notation != "json_schema":
+            return not text.strip() and bool(self.written.strip())
+        is_empty = not _KEY_OR_MARK.sub("", text)
+        return is_empty and len(EMPTY_VALUE.findall(text) or [text]) > len(EMPTY_VALUE.findall(self.written))
+
+    def take(self, rewritten: str, may_be_empty: bool = False) -> None:
         """What the model wrote under the guard, if the last judge accepts it."""
         constraint = self.hole.constraint
         assert constraint
@@ -78,10 +121,14 @@ class Part:
             self.fault = "the decoder left no valid text; try `confidence`"
         elif "".join(rewritten.split()) in ("[]", "{}") and _MEMBERS.search(self.written):
             self.fault = "under the guard, the model leaves out all that it wrote"
+        elif self._is_emptied(rewritten) and not may_be_empty:
+            self.fault = "only the guard makes the answer empty; name the format in the prompt, or allow more steps"
+            self.emptied = rewritten
         else:
+            marks = _JSON_MARKS if self.hole.notation == "json_schema" else ""
             harmless = {_gist(one) for one in (self.draft.repairs if self.draft else ()) if not one.content}
             repairs = tuple(
-                replace(one, content=_gist(one) not in harmless and (self.draft is None or _has_words(one)))
+                replace(one, content=_gist(one) not in harmless and (self.draft is None or _means(one, marks)))
                 for one in differences(self.written, rewritten)
             )
             self.mended = Mended(
@@ -106,13 +153,15 @@ class Reply:
         if query.tools:
             hole = LoadedHole(query.slots, query.tools.constraint)
             for call in query.tools.calls_in(own, form):
-                reply.parts.append(Part(hole, call.start, own[call.start : call.end], call.opening, call.closing))
+                written = own[call.start : call.end]
+                reply.parts.append(Part(hole, call.start, written, call.opening, call.closing, call.is_asked_for))
         else:
             for fixed, hole, written in zip(query.around, query.holes, holes, strict=False):
                 reply.parts.append(Part(hole, position + len(fixed), written))
                 position += len(fixed) + len(written)
         for part in reply.parts:
             part.check(query.tools)
+        reply.refusal = next((part.fault for part in reply.parts if part.is_lost), None)
         return reply
 
     @property
@@ -172,14 +221,18 @@ def _nearest(constraint: Constraint, written: str) -> Mended:
         if written.startswith(" ") and written[1:] in constraint.listed:
             return Mended(written[1:], 0, (Repair(0, " ", ""),))
         mended = mend_text(constraint, written)
-        # One letter makes another label, or another word.
-        respelt = (replace(one, content=one.content or _changes_letters(one)) for one in mended.repairs)
+        # One letter or sign makes another label, or another word.
+        respelt = (replace(one, content=one.content or _changes_label(one)) for one in mended.repairs)
         return replace(mended, repairs=tuple(respelt))
     return mend_text(constraint, written)
 
 
-def _changes_letters(repair: Repair) -> bool:
-    return any(map(str.isalnum, repair.after)) and repair.before.strip().casefold() != repair.after.casefold()
+def _changes_label(repair: Repair) -> bool:
+    before, after = (text.casefold() for text in _gist(repair))
+    if before == after:
+        return False
+    is_prefix = repair.start == 0 and repair.before.endswith(("!", "."))
+    return is_prefix or bool(after.strip("_-")) or not _BESIDE_LABEL.fullmatch(before)
 
 
 def _respelt(written: str, mended: Mended) -> Mended:
@@ -197,8 +250,9 @@ def _respelt(written: str, mended: Mended) -> Mended:
     return replace(mended, repairs=tuple(sorted([key, *moved], key=lambda one: one.start)))
 
 
-def _has_words(repair: Repair) -> bool:
-    return any(map(str.isalnum, repair.before + repair.after))
+def _means(repair: Repair, marks: str) -> bool:
+    """A sign means as much as a word, unless it is one of the `marks` that only lay a text out."""
+    return any(not (one.isspace() or one in marks) for one in repair.before + repair.after)
 
 
 def _gist(repair: Repair) -> tuple[str, str]:

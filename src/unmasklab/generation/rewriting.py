@@ -17,7 +17,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Guard
 from unmasklab.core.sampling import Sampler
 from unmasklab.generation.lengths import Decoded
-from unmasklab.generation.replies import Part, Reply
+from unmasklab.generation.replies import EMPTY_VALUE, Part, Reply
 from unmasklab.generation.requests import Request, guard_of
 from unmasklab.generation.stops import FinishReason
 from unmasklab.pretrained.model import PretrainedModel
@@ -99,6 +99,31 @@ def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_
                 results = decode(numbers, requests, False if in_part else find_length)
                 for (work, parts, _), decoded in zip(chosen, results, strict=True):
                     work.add(decoded, parts, in_part)
+    for work in works:
+        for part in work.reply.open_parts:
+            with _refusing([work]):
+                if _means_to_be_empty(model, work, part):
+                    part.take(part.emptied, may_be_empty=True)
+
+
+def _means_to_be_empty(model: PretrainedModel, work: Work, part: Part) -> bool:
+    """Whether the model, with no guard and room to go on, closes each empty value at once. That takes one round."""
+    if not (values := list(EMPTY_VALUE.finditer(part.emptied))):
+        return False
+    request, prompts = _request(model.codec, work.reply, [part]), []
+    for value in values:
+        opened = model.codec.encode(part.emptied[: value.start() + 1], goes_on=True)
+        prompts.append(request.refilled([opened + [model.mask_id] * max(1, part.hole.slots - len(opened))]).prompt)
+    canvas = stack(prompts)
+    free = model(canvas, (canvas == model.mask_id).mean(axis=1))
+    work.nfe, work.rounds = work.nfe + len(canvas) * model.canvases_per_row, work.rounds + 1
+    likeliest = canvas.copy()
+    likeliest[free.masked] = free.draw(free.masked, Sampler(name="greedy"), np.random.default_rng(0))
+    following = likeliest[np.arange(len(canvas)), free.masked.argmax(axis=1)].tolist()
+    return all(
+        model.codec.decode([token]).strip().startswith(value[0][-1])
+        for token, value in zip(following, values, strict=True)
+    )
 
 
 def _is_refused_whole(part: Part, first: _Stretch) -> bool:
