@@ -133,3 +133,24 @@ def test_a_module_that_went_back_to_training_is_evaluated_and_left_training(netw
     network.train().lm_head.eval()
     np.testing.assert_array_equal(rows(model), expected)
     assert (network.model.training, network.lm_head.training) == (True, False)
+
+
+def test_a_block_causal_model_keeps_no_keys_of_a_network_that_has_changed(tmp_path):
+    network, tokenizer = save_qwen(tmp_path, "sdar", "<|MASK|>"), chat_tokenizer("<|MASK|>")
+    tuned = peft.get_peft_model(network, peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False))
+    model, decoder = ul.load_model(tuned, tokenizer), ul.load_decoder("confidence", 8)
+    canvas = np.array([[*range(20, 36), *[model.mask_id] * 8]])
+
+    def logits(own):
+        return own(canvas, np.ones(1)).logits
+
+    def tokens(own):
+        return ul.decode(own, decoder, canvas=canvas, sampler="greedy").tokens.tolist()
+
+    logits(model)
+    with tuned.disable_adapter():
+        torch.testing.assert_close(logits(model), logits(ul.load_model(tuned, tokenizer)))
+    before = tokens(model)
+    for weight in tuned.parameters():
+        weight.data.mul_(1.5)
+    assert tokens(model) == tokens(ul.load_model(tuned, tokenizer)) != before

@@ -270,6 +270,7 @@ def generate_all(
             raise InputError("a chat template's options need a chat to render; pass --chat (in Python, chat=True)")
         model = copy.copy(model)
         model.codec = model.codec.with_chat_options(settings.chat_options)
+    model.forget_passes()
     with explain_memory(LOWER_SIZES):
         model, began = guided(model.cached(settings.cache or model.cache), settings.guidance), time.perf_counter()
         works = guarded_answers(model, queries, decoders, settings, progress, watch) if queries else []

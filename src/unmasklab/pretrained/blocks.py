@@ -35,8 +35,8 @@ class Earlier:
     ids: Ints
     by_layer: dict[int, tuple[Tensor, Tensor]]
     hidden: Tensor
-    #: Changes when the weights are moved or trained.
-    weights: list[tuple[int, int]]
+    #: Changes when the weights are moved or trained, and when an adapter is switched.
+    weights: list[Any]
 
 
 def passes_for(network: Any, family: Family, compiled: Any = None) -> Passes:
@@ -53,13 +53,16 @@ class BlockPasses(Passes):
         super().__init__(network, family, compiled)
         self._thread = threading.local()
 
+    def forget(self) -> None:
+        self._thread.earlier = None
+
     def _first(self, ids: Ints, real: Bools, wanted: Places, **_: Any) -> PassResult:
         tokens, weights = np.where(real, ids, PADDING), self._weights()
         cache, before, start = self._reused(tokens, weights, wanted)
         network, options = self._call_from(start, real, cache)
         output = self.call(network, ids[:, start:], (wanted[0], wanted[1] - start), options)
         if output.hidden is None:
-            self._thread.earlier = None
+            self.forget()
             if start:
                 raise NeedsEverySlot
             return output
@@ -67,13 +70,16 @@ class BlockPasses(Passes):
         self._thread.earlier = Earlier(tokens, cache.by_layer, hidden, weights) if cache.by_layer else None
         return PassResult(output.logits, hidden)
 
-    def _weights(self) -> list[tuple[int, int]]:
+    def _weights(self) -> list[Any]:
         versions = [(id(one), 0 if one.is_inference() else one._version) for one in self.network.parameters()]
-        return [*versions, (hash(self.weight.dtype), hash(self.weight.device))]
+        adapters = [
+            (layer.disable_adapters, tuple(layer.active_adapters), tuple(layer.merged_adapters))
+            for layer in self.network.modules()
+            if "merged_adapters" in vars(layer)
+        ]
+        return [*versions, *adapters, self.weight.dtype, self.weight.device]
 
-    def _reused(
-        self, tokens: Ints, weights: list[tuple[int, int]], wanted: Places
-    ) -> tuple[Recording, list[Tensor], int]:
+    def _reused(self, tokens: Ints, weights: list[Any], wanted: Places) -> tuple[Recording, list[Tensor], int]:
         """The keys, values and hidden states that this thread's last pass gives, and the slots that they cover."""
         cache, earlier = Recording(), getattr(self._thread, "earlier", None)
         if not (earlier and self.head and earlier.weights == weights):

@@ -87,6 +87,8 @@ class PretrainedModel(Denoiser):
         return self(np.where(self._padding(canvas, given), PADDING, canvas), t)
 
     def open_block(self, canvas: Canvases, block: SlotFlags, given: SlotFlags) -> BlockCall | None:
+        if (given | (canvas == self.mask_id)).all():
+            self.forget_passes()
         if not (self.cache or ((canvas == self.mask_id) & ~block).any()):
             return None
         padding = self._padding(canvas, given)
@@ -110,6 +112,13 @@ class PretrainedModel(Denoiser):
             return self._predict(asked, wanted, cached_parts(self.cache, asked, rows, wanted) if self.cache else None)
 
         return call
+
+    def forget_passes(self) -> None:
+        """Drop the finished blocks of a block-causal model, as each decode does at its start.
+
+        The network may have changed in a way that leaves no trace, such as through a weight's `.data` or by a hook.
+        """
+        self._passes.forget()
 
     def stores_opening_pass(self) -> bool:
         return self.cache is not None

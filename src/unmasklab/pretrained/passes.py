@@ -138,6 +138,9 @@ class Passes:
 
         return output.logits, elsewhere
 
+    def forget(self) -> None:
+        """Drop what earlier passes left for later ones."""
+
     def _first(self, ids: Ints, real: Bools, wanted: Places, **options: Any) -> PassResult:
         if "use_cache" in self.arguments:
             options["use_cache"] = False
