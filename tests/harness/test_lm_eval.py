@@ -229,6 +229,11 @@ def test_what_cannot_be_done_is_refused(model, arguments, options, message):
         MaskedLM(model, **arguments).generate_until(writing(SHORT | options))
 
 
+def test_arguments_are_taken_as_people_spell_them(folder):
+    lm = MaskedLM.create_from_arg_string(f"pretrained={folder},decoder=gaussian,sigma=2,block=4,cfg_scale=1,end_ids=5")
+    assert (lm.settings.decoder, lm.settings.guidance, lm.model.end_ids) == ("gaussian:sigma=2,block=4", 1, (5,))
+
+
 def test_a_cache_serves_only_the_setup_that_filled_it(model, tmp_path):
     other = ul.load_model(save_masked_lm(tmp_path / "other", seed=1))
     setups = [

@@ -60,6 +60,9 @@ class MaskedLM(LM):  # type: ignore[misc]
     def __init__(self, pretrained: Any = None, *, max_batch_size: int | None = None, **arguments: Any) -> None:
         super().__init__()
         loading = {key: arguments.pop(key) for key in LOADING & arguments.keys()}
+        if isinstance(loading.get("end_ids"), int):
+            # The harness's commas leave no way to spell a list.
+            loading["end_ids"] = [loading["end_ids"]]
         if pretrained is None:
             raise InputError("name the model, as in --model_args pretrained=GSAI-ML/LLaDA-8B-Instruct")
         self.settings = settings = ModelArguments.of(arguments)
@@ -155,6 +158,7 @@ class MaskedLM(LM):  # type: ignore[misc]
     ) -> list[Any]:
         if self.settings.chat_options and not any(texts.is_rendered(self._codec, context) for context, _ in asked):
             warnings.warn("the chat template's options have no effect without --apply_chat_template", stacklevel=2)
+        self.model.forget_passes()
         jobs, repeats = [], Counter[Hashable]()
         for request, (context, own) in zip(requests, asked, strict=True):
             rendered = texts.is_rendered(self._codec, context)

@@ -7,8 +7,10 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from pydantic import Field
 
 from unmasklab.core.errors import InputError
+from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import Settings, one_of
 from unmasklab.core.specs import spell_spec
+from unmasklab.decoders.specs import BUILT_IN
 from unmasklab.pretrained.families import CACHES
 
 #: Options of other generators, at the value that asks for nothing.
@@ -19,7 +21,7 @@ class ModelArguments(Settings):
     """All of `--model_args` but those of `load_model`. docs/lm-eval.md describes them."""
 
     key_kind: ClassVar[str] = "model argument"
-    synonyms: ClassVar[dict[str, str]] = {"mc_num": "draws", "max_new_tokens": "max_gen_toks"}
+    synonyms: ClassVar[dict[str, str]] = {"mc_num": "draws", "cfg_scale": "guidance", "max_new_tokens": "max_gen_toks"}
 
     decoder: str = "confidence"
     steps: int | None = Field(default=None, ge=1)
@@ -41,13 +43,18 @@ class ModelArguments(Settings):
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """The harness splits `decoder=name:a=1,b=2` at its comma, so `b` is put back."""
+        """The harness splits `decoder=name:a=1,b=2` at its comma, so `b` is put back. So is `name,b=2`'s."""
         own = {key: value for key, value in arguments.items() if value not in (None, "none")}
         if str(own.get("batch_size")).startswith("auto"):
             raise InputError("the batch size is not found automatically; give --batch_size a number")
         split_off = [key for key in own if key not in {*cls.model_fields, *cls.synonyms}]
-        if split_off and "=" in str(own.get("decoder")):
-            own["decoder"] += "," + spell_spec("", {key: own.pop(key) for key in split_off}).removeprefix(":")
+        spec = str(own.get("decoder", cls.model_fields["decoder"].default))
+        if "=" not in spec:
+            # Any other key is more likely a misspelt argument.
+            split_off = [key for key in split_off if key in BUILT_IN.get(spec, Decoder).model_fields]
+        if split_off:
+            options = spell_spec("", {key: own.pop(key) for key in split_off}).removeprefix(":")
+            own["decoder"] = spec + ("," if "=" in spec else ":") + options
         return cls(**own)
 
 
