@@ -4,14 +4,16 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
+from lark import Lark
 from lark.exceptions import LarkError
 
 from unmasklab.constraints.terms.earley import SymbolNames, grammar_term
 from unmasklab.constraints.terms.patterns import PatternTerms, pattern_terms, read_pattern
 from unmasklab.constraints.terms.terms import Term
 from unmasklab.core.errors import InputError
+from unmasklab.core.limits import MAX_EARLEY_CHARACTERS
 from unmasklab.languages.lark.file import LarkGrammar, read_lark
 from unmasklab.languages.regex.tree import ParsedRegex
 from unmasklab.runtime.files import reading_from
@@ -19,6 +21,8 @@ from unmasklab.runtime.files import reading_from
 # Lark's ESCAPED_STRING stops early by a lazy repeat and a look-behind. The second says the same without them.
 _LAZY_STRING, _PLAIN_STRING = r'".*?(?<!\\)(\\\\)*?"', r'"(?:[^"\\\n]|\\.)*"'
 _INLINE = "grammar.lark"
+# Up to this length, Earley's parser is done before a large grammar's LALR tables are built.
+SHORT_TEXT = 200
 
 
 def read_grammar(grammar: str | os.PathLike[str]) -> tuple[Term, Callable[[str], bool]]:
@@ -44,16 +48,32 @@ def _from_lark(grammar: LarkGrammar) -> tuple[Term, Callable[[str], bool]]:
         rules[str(rule.origin.name)].append(tuple(str(symbol.name) for symbol in rule.expansion))
     terminals = {name: _terminal(regex) for name, regex in grammar.patterns.items()}
     term, parser = grammar_term(grammar.options.start, rules, terminals, grammar.ignored), grammar.parser()
+    quick_parser = cache(grammar.quick_parser)
 
     @lru_cache(maxsize=256)
     def accepts(text: str) -> bool:
-        try:
-            parser.parse(text)
-        except LarkError:
-            return False
-        return True
+        if len(text) > SHORT_TEXT and (quick := quick_parser()) and _parses(quick, text):
+            return True
+        if len(text) > MAX_EARLEY_CHARACTERS:
+            raise InputError(
+                f"a text of over {MAX_EARLEY_CHARACTERS:,} characters is checked only by Lark's LALR parser, which "
+                "does not take this text or this grammar; split the text"
+            )
+        return _parses(parser, text)
 
     return term, accepts
+
+
+def _parses(parser: Lark, text: str) -> bool:
+    try:
+        parser.parse(text)
+    except LarkError:
+        return False
+    except RuntimeError as error:
+        # With ignored text at the end, Lark may find the whole text twice, and takes that for a fault of its own.
+        if "multiple start symbol items" not in str(error):
+            raise
+    return True
 
 
 def _terminal(regex: ParsedRegex) -> PatternTerms:

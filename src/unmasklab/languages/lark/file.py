@@ -10,7 +10,7 @@ from typing import Any
 
 from lark import Lark
 from lark.common import LexerConf
-from lark.exceptions import VisitError
+from lark.exceptions import LarkError, VisitError
 from lark.grammar import Rule
 from lark.lexer import BasicLexer, TerminalDef
 from lark.load_grammar import Grammar, load_grammar
@@ -42,8 +42,23 @@ class LarkGrammar:
         return self.parsed.ignore
 
     def parser(self) -> Lark:
-        """The parser whose language this is."""
-        return Lark(self.parsed, parser="earley", lexer=self.options.lexer, start=self.options.start)
+        """The parser whose language this is. It builds no tree."""
+        return Lark(self.parsed, ambiguity="forest", lexer=self.options.lexer, start=self.options.start)
+
+    def quick_parser(self) -> Lark | None:
+        """An LALR parser of a part of the language, if the rules allow one.
+
+        What it accepts has a derivation by the same rules. Each of its tokens is what that terminal's pattern matches
+        at that place, which a dynamic lexer tries too, and the basic lexer is the same for both parsers.
+        """
+        # Priorities settle conflicts, and can send it round a cycle of rules for ever.
+        if any(rule.options.priority for rule in self.rules):
+            return None
+        lexer = "basic" if self.options.lexer == "basic" else "contextual"
+        try:
+            return Lark(self.parsed, parser="lalr", lexer=lexer, start=self.options.start)
+        except (LarkError, re.error):
+            return None
 
     def fingerprint(self) -> str:
         """Of the rules and not of the text: these cover imported files, and leave out comments."""
