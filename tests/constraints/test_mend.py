@@ -4,8 +4,10 @@ import gzip
 import io
 import json
 import random
+import re
 import subprocess
 import sys
+from typing import Annotated
 
 import jsonschema
 import pydantic
@@ -15,9 +17,10 @@ from conftest import ROOT
 import unmasklab as ul
 from unmasklab.constraints.constraint import load_constraint
 from unmasklab.constraints.mending.mender import mend_text
-from unmasklab.core.limits import MAX_MEND_CHARACTERS
+from unmasklab.core.limits import MAX_EARLEY_CHARACTERS, MAX_MEND_CHARACTERS
 
-STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+STRING, INTEGER, NUMBER, BOOLEAN = ({"type": name} for name in ("string", "integer", "number", "boolean"))
+NEAR_LABELS = [("XXL", "XL"), ("A-", "A"), ("mm", "m"), ("C++", "C"), ("!=", "="), ("Basic+", "Basic")]
 SQL = """
 start: "SELECT " cols " FROM " NAME (" WHERE " cond)? ";"
 cols: "*" | NAME (", " NAME)*
@@ -37,6 +40,7 @@ def list_of(items, **more):
 
 
 CITIES = list_of(record(id=INTEGER, city=STRING))
+OPEN_CITY = CITIES["items"] | {"additionalProperties": True}
 TWO = [{"id": 1, "city": "Oslo"}, {"id": 2, "city": "Lima"}]
 TEXT = json.dumps(TWO)
 UNIT = record(unit={"enum": ["celsius", "fahrenheit", "safe"]})
@@ -81,7 +85,6 @@ def test_a_valid_text_comes_back_as_it_is(text, constraint):
         repr(TWO),
         TEXT[:-2],
         TEXT[1:-1],
-        TEXT[:-1] + ", {",
         TEXT.replace("}", ",}"),
         TEXT.replace(",", ""),
         TEXT.replace('"', ""),
@@ -155,6 +158,38 @@ def test_raw_characters_stay_in_their_string(body, meant):
         ("[1, 2.9, ...]", list_of(INTEGER), [1, 3], True),
         (json.dumps("ab" * 90), STRING | {"maxLength": 150}, "ab" * 75, True),
         (f'{{"records": {TEXT}}}', CITIES, TWO, True),
+        # Signs and symbols.
+        ("[-.5, -.25]", list_of(NUMBER), [-0.5, -0.25], False),
+        ('{"n": - 5}', record(n=INTEGER), {"n": -5}, False),
+        ("\u22125", INTEGER, -5, False),
+        ("-5", INTEGER | {"minimum": 0}, 5, True),
+        ('{"n": 1,000}', record(n=INTEGER), {"n": 1000}, True),
+        ('{"n": <5}', record(n=INTEGER), {"n": 5}, True),
+        ("!true", BOOLEAN, True, True),
+        ("not true", BOOLEAN, True, True),
+        ("<answer>5</answer>", INTEGER, 5, False),
+        ('{"on": "2024-1-5"}', record(on=STRING | {"format": "date"}), {"on": "2024-01-05"}, False),
+        *((f'"{word}"', {"enum": [label, "other"]}, label, True) for word, label in NEAR_LABELS),
+        # Constants.
+        *((word, BOOLEAN, False, False) for word in ("ffalse", "falsefalse", "0", '"no"')),
+        ('{"b": fals}', record(b=BOOLEAN), {"b": False}, True),
+        ('{"b": fal', record(b=BOOLEAN), {"b": False}, True),
+        # Equal items.
+        ("[0 0 0 1 1 0 1 0]", list_of(INTEGER), [0, 0, 0, 1, 1, 0, 1, 0], False),
+        ("[[0,0] [0,0] [1,1]]", list_of(list_of(INTEGER)), [[0, 0], [0, 0], [1, 1]], False),
+        ('{"a":1}\n{"a":1}\n{"a":2}', list_of(record(a=INTEGER)), [{"a": 1}, {"a": 1}, {"a": 2}], False),
+        ('[{"a": 1}, {"a": 2, {"a": 2}]', list_of(record(a=INTEGER)), [{"a": 1}, {"a": 2}, {"a": 2}], False),
+        ("[1,2,3 3 4]", list_of(INTEGER), [1, 2, 3, 4], True),
+        ('{"n": 5 5}', record(n=INTEGER), {"n": 5}, False),
+        # Values side by side.
+        ("5\n7\n9", list_of(INTEGER), [5, 7, 9], False),
+        ("true, false]", list_of(BOOLEAN), [True, False], False),
+        ('["a", #fff, "b"]', list_of(STRING), ["a", "#fff", "b"], False),
+        ('{"id":1,"city":"Oslo"} {"id":2,"city":"Lima"}', OPEN_CITY, TWO[0], True),
+        ('{"id":1} {"id":2,"city":"Lima"}', OPEN_CITY, TWO[1], True),
+        # Cut short where more had to come.
+        (TEXT[:-1] + ", {", CITIES, TWO, True),
+        ("[1, 2,", list_of(INTEGER), [1, 2], True),
     ],
 )
 def test_json_and_whether_content_was_touched(text, schema, value, content):
@@ -178,12 +213,46 @@ def test_json_and_whether_content_was_touched(text, schema, value, content):
         ("**Green**.", {"choices": ["red", "green"]}, "green", False),
         ("not red", {"choices": ["red", "green"]}, "red", True),
         (" good.", {"choices": ["red", "green"]}, "red", True),
+        ("SELECT a FROM t WHERE x != 1;", {"grammar": SQL}, "SELECT a FROM t WHERE x = 1;", True),
+        ("SELECT a FROM t WHERE x > 1;", {"grammar": SQL}, "SELECT a FROM t WHERE x = 1;", True),
+        *((word, {"choices": [label, "other"]}, label, True) for word, label in NEAR_LABELS),
+        ("\u22125", {"regex": r"-?\d+"}, "-5", False),
+        ("2024/1/5", {"regex": r"\d{4}-\d\d-\d\d"}, "2024-01-05", False),
+        ("5 5 7", {"regex": r"\d+(,\d+)*"}, "5,5,7", False),
+        ("1,2,3 3 4", {"regex": r"\d+(,\d+)*"}, "1,2,3,4", True),
+        ("I cannot answer.", {"regex": r"\d*"}, "", True),
+        ("café, tea", {"regex": "[a-z]*(, [a-z]+)*"}, "caf, tea", True),
         ("atypical", {"choices": ["typical", "green"]}, "typical", True),
     ],
 )
 def test_other_notations_and_whether_content_was_touched(text, constraint, right, content):
     result = mended(text, **constraint)
     assert (result.text, touches_content(result)) == (right, content)
+
+
+def test_a_numbered_list_is_not_cut_down_in_silence():
+    assert touches_content(mended("1. 5\n2. 7\n3. 9", json_schema=list_of(INTEGER)))
+
+
+def test_one_damaged_mark_loses_no_word_in_silence():
+    value = [{"n": [1, 1, -0.5], "tags": ["a b", "c"], "on": True}] * 2
+    text, schema = json.dumps(value), list_of(record(n=list_of(NUMBER), tags=list_of(STRING), on=BOOLEAN))
+    words = re.compile(r"-?\w[\w.]*").findall
+    for mark in re.finditer(r'[][{},:"]', text):
+        for damage in ("", mark[0] * 2):
+            result = mended(text[: mark.start()] + damage + text[mark.end() :], json_schema=schema)
+            assert touches_content(result) or words(result.text) == words(text), result
+
+
+def test_long_texts_under_a_grammar():
+    query = f"SELECT a FROM t WHERE {' OR '.join(['a = 1'] * (MAX_EARLEY_CHARACTERS // 8))};"
+    assert ul.mend(query[:-1], grammar=SQL).text == query
+    # LALR has no parser for the first, and takes every "a" for the first rule's in the second.
+    for rules in ('start: (x | y)+\nx: "a"\ny: "a"\n', 'start: x "a"\nx: "a"+\n'):
+        assert ul.mend("a" * 210, grammar=rules).cost == 0
+        with pytest.raises(ul.InputError, match="only by Lark's LALR parser") as caught:
+            ul.mend(text := "a" * (MAX_EARLEY_CHARACTERS + 1), grammar=rules)
+        assert caught.value.text == text
 
 
 def test_a_tie_is_ambiguous():
@@ -258,6 +327,13 @@ def test_a_models_validators_have_the_last_word():
         with pytest.raises(ul.InputError, match=r"n: .*it is odd"):
             ul.mend(text, json_schema=Even)
     assert load_constraint(json_schema=Even).fault('{"n": 3}') == slice(6, 7)
+
+
+def test_a_validator_that_fails_refuses():
+    named = Annotated[str, pydantic.AfterValidator(lambda name: name[0].upper() + name[1:])]
+    with pytest.raises(ul.InputError, match="a validator raised IndexError") as caught:
+        ul.mend('{"age":3}', json_schema=pydantic.create_model("Person", name=(named, ...), age=(int, ...)))
+    assert caught.value.text == '{"age":3}'
 
 
 def test_a_regex_that_the_terms_only_approach_is_judged():

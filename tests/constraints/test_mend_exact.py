@@ -36,6 +36,8 @@ def distance(text, target, alphabet):
         squares = (
             at for at in range(max(start - size, 0), start + 1) if text[at : at + size] * 2 == text[at : at + 2 * size]
         )
+        # No digit of the first copy goes.
+        squares = (at for at in squares if "1" not in text[start : at + size])
         return is_edge(start) and is_edge(end) and any(text[:at] + text[at + size :] == left for at in squares)
 
     @cache

@@ -140,6 +140,9 @@ def _with_validators(constraint: Constraint, kind: Any) -> Constraint:
             adapter.validate_json(text)
         except ValidationError as error:
             return error.errors()[0]
+        # A validator may fail in any way on a value that its author did not expect.
+        except Exception as error:
+            return {"loc": (), "msg": f"a validator raised {error!r}"}
         return None
 
     def fault(text: str) -> slice | None:

@@ -1,5 +1,7 @@
 """An edit, and what each kind costs. The weights say what a user can spare, in hundredths of a punctuation mark."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
 
 #: Another spelling of the same value, such as 'a', True, or "12" for 12.
@@ -34,6 +36,11 @@ class Edit(NamedTuple):
     content: bool = False
     #: Whether it carries on something that the text said, and not only its punctuation.
     keeps: bool = False
+
+
+def between(positions: Sequence[int], start: int, end: int) -> int:
+    """How many of these sorted positions lie in a stretch."""
+    return bisect_left(positions, end) - bisect_left(positions, start)
 
 
 def dropping(values: int) -> int:

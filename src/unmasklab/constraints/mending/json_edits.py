@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
@@ -22,21 +23,27 @@ from unmasklab.constraints.mending.edits import (
     dropping,
 )
 from unmasklab.constraints.mending.json_outline import PIECE, WORD, Outline
-from unmasklab.constraints.mending.json_readings import NUMBER, as_json, other_value, strings
+from unmasklab.constraints.mending.json_readings import BARE_WORD, NUMBER, as_json, other_value, strings
 from unmasklab.constraints.mending.places import MOST_TRIED, Place
 from unmasklab.constraints.mending.repeats import REPEAT_STEPS, repeat_ends
 from unmasklab.constraints.mending.search import LONG, STATE_STEPS, Move
-from unmasklab.constraints.mending.spelling import renaming
+from unmasklab.constraints.mending.spelling import near_constants, renaming
+from unmasklab.constraints.mending.symbols import is_symbol
 from unmasklab.constraints.mending.text_edits import nearest_text
 from unmasklab.constraints.schemas.parser import expects, listed_at, string_terms
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_NOISE = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|$)|[^\S \t\r\n]|[\ufeff\u200b]|```\w*", re.DOTALL)
+_NOISE = re.compile(
+    r"""(?://|#(?!\w[^\n]{0,200}[,"\]}]))[^\n]*|/\*.*?(?:\*/|$)|[^\S \t\r\n]|[\ufeff\u200b]|```\w*""", re.DOTALL
+)
 _STARTS = re.compile(rf"""[\[{{(]|(?<!\w)["'“]|{WORD}""")
 _GLUED = re.compile(r'"?(?P<word>[^"\n]{1,200})(?P<colon>"\s*:)?')
 #: Without its opening quote, its closing one would open another string.
 _SOUND_STRING = re.compile(r'"(?![\[{,:])[^"\n]{1,400}"\s*[,:}\]]')
-_SIGN = re.compile(r"(?:[-−–]\s*|\.)\d")
+_SIGN = re.compile(r"(?:[-−–]\s*\.?|\.)\d")
+_HOLDS_VALUE = re.compile(r"""\w|\[\]|\{\}|["']{2}""")
+#: The start of an item that follows another, or that is left open.
+_NEXT_ITEM = re.compile(r"[\]}][\s,]*+[\[{]|[\[{][^\[\]{}]*+\Z")
 _OTHER_MARKS = {"(": "[", ")": "]", "=": ":", ";": ",", "，": ",", "：": ":", "]": "}", "}": "]"}
 # Of a long list of names, so many of the nearest are tried. No longer word is taken for a name.
 MOST_NAMES, LONGEST_NAME, LONGEST_KEY = 12, 200, 40
@@ -49,7 +56,9 @@ class JsonEditor:
         self.text, self.first, self.outline, self.steps = text, first, outline, 0
         self.tiers = [(RESPELL, self._respellings), (REPEAT, self._marks), (DROP, self._content)]
         self._strings: dict[int, list[tuple[Edit, str]]] = {}
+        self._gaps = {gap.end(): gap.start() for gap in re.finditer(r"[ \t\r\n]+", text)}
         self._ended: set[Place] = set()
+        self._bare_text = text.strip().rstrip(".")
         self._nests = bool(first.read("[") or first.read("{"))
 
     def starts(self) -> Iterator[Move[Place]]:
@@ -57,14 +66,15 @@ class JsonEditor:
         if not self.outline.start:
             yield Edit(0, 0, ""), start, self.first
         takes_scalars = any(mark not in "[{ \t\r\n" for mark, _ in self.first.options())
-        for found in _STARTS.finditer(text, max(start + 1, self.outline.start)):
+        for found in _STARTS.finditer(text, self.outline.start):
             position, opens = found.start(), found[0] in "[{("
             # A value that has lost its bracket starts a line, or follows a colon.
             may_start = takes_scalars or text[position - 1] == "\n" or text[position - 2 : position] == ": "
             may_start &= min(position, len(text) - position) < NEAR_END
-            if opens or (may_start and not (self._nests and self.outline.depth(position))):
+            may_start &= not (self._nests and self.outline.depth(position))
+            if position > start and (opens or may_start):
                 self.steps += 2
-                yield self.outline.preamble(position, opens), position, self.first
+                yield self.outline.preamble(position, opens, self._is_whole(position)), position, self.first
 
     def read(self, position: int, place: Place) -> Move[Place] | None:
         found = PIECE.match(self.text, position)
@@ -79,14 +89,18 @@ class JsonEditor:
             return None
         return Edit(position, end, piece, 0, False, piece not in "[]{},:"), self._skip(end), onward
 
+    def _is_whole(self, position: int) -> bool:
+        """Whether an object starts here, and the answer is no list that could hold several."""
+        return self.text[position] == "{" and not self.first.read("[")
+
     def _skip(self, position: int) -> int:
-        return _SPACE.match(self.text, position).end()  # type: ignore[union-attr]
+        end = _SPACE.match(self.text, position).end()  # type: ignore[union-attr]
+        self.steps += (end - position) // LONG**2
+        return end
 
     def _behind(self, position: int) -> int:
         """Where the last piece ended."""
-        while position and self.text[position - 1] in " \t\r\n":
-            position -= 1
-        return position
+        return self._gaps.get(position, position)
 
     def _tried(self, place: Place, edits: Iterator[Edit]) -> Iterator[Move[Place]]:
         for edit in edits:
@@ -99,8 +113,7 @@ class JsonEditor:
         if position == len(self.text):
             return
         if place.accepts:
-            is_another = self.text[position] == "{" and not self.first.read("[")
-            yield self.outline.afterword(self._behind(position), is_another), len(self.text), None
+            yield self.outline.afterword(self._behind(position), self._is_whole(position)), len(self.text), None
         if noise := _NOISE.match(self.text, position):
             yield Edit(position, noise.end(), "", TRIM), self._skip(noise.end()), place
         if self.text[position] not in "[]{},:" and _expects(place):
@@ -122,14 +135,19 @@ class JsonEditor:
             if not is_key and (value := other_value(word.strip())) is not None:
                 # A string that may stand as it is stays one.
                 if not (is_quoted and place.read(quoted)):
-                    yield Edit(start, end, value, cost if is_quoted else RESPELL, content, True)
+                    # The comma in a number may be a point, or part two numbers.
+                    joins = "," in word and value[0] not in "[{"
+                    yield Edit(start, end, value, RESPELL if cost == BARE_WORD else cost, content or joins, True)
                 if not is_quoted and (value == "null" or place.read(value + " ")):
                     continue
                 is_quoted = True
-            if not takes_strings:
-                continue
             # A bare word outside all brackets is prose, unless the text has lost its first bracket.
             keeps = is_quoted or self.outline.depth(start) > 0
+            if not takes_strings:
+                if not is_key and (keeps or word == self._bare_text):
+                    for name, more, is_guess in near_constants(word[:LONGEST_NAME].lower()):
+                        yield Edit(start, end, name, cost + more, content or is_guess, True)
+                continue
             if quoted != self.text[start:end] and (keeps or place is not self.first):
                 yield Edit(start, end, quoted, cost, content, keeps)
             if len(word) <= LONGEST_NAME:
@@ -148,7 +166,7 @@ class JsonEditor:
         if _expects(place):
             yield from self._tried(place, self._unglued(position, place))
         if position < len(self.text):
-            for edit in self._dropped_marks(position, place):
+            for edit in chain(self._repeats(position, place), self._dropped_marks(position, place)):
                 yield edit, self._skip(edit.end), place
 
     def _new_marks(self, position: int, place: Place) -> Iterator[Edit]:
@@ -196,15 +214,30 @@ class JsonEditor:
             self.steps += MOST_TRIED * STATE_STEPS // 4 if place.ending is None else len(place.ending) * 4
         return place.ending or ""
 
+    def _repeats(self, position: int, place: Place) -> Iterator[Edit]:
+        text, mark, behind = self.text, self.text[position], self._behind(position)
+        self.steps += REPEAT_STEPS
+        bracket, has_commas = self.outline.around(position)
+        in_list = bracket == "[" or _expects(place.read(",") or place) == "value"
+        is_item = (in_list or (place.accepts and self._nests)) and text[behind - 1] != ":"
+        member_end = self.outline.member_end(position + (mark == ","))
+        for start in {behind, position}:
+            for end in repeat_ends(text, start, member_end - start):
+                dropped = text[position:end]
+                spans_items = _NEXT_ITEM.search(dropped) is not None
+                if (is_item or spans_items) and _HOLDS_VALUE.search(dropped):
+                    # Equal items may have lost the comma between them. In a list without any, they have.
+                    if has_commas and not spans_items:
+                        yield Edit(start, end, "", REPEAT, True)
+                elif dropped:
+                    is_nested = not dropped.strip("[") and place.read(text[position : end + 1])
+                    is_paired = self.outline.balanced and not dropped.strip("]}")
+                    yield Edit(start, end, "", dropping(1) if is_paired else MARK + REPEAT if is_nested else REPEAT)
+
     def _dropped_marks(self, position: int, place: Place) -> Iterator[Edit]:
         text, mark = self.text, self.text[position]
-        self.steps += REPEAT_STEPS
         # A bracket that may open here is more likely to have lost its partner than to be a stray one.
         opens = mark in "[{" and place.read(mark) is not None
-        for end in repeat_ends(text, position, self.outline.member_end(position + (mark == ",")) - position):
-            is_nested = opens and not text[position:end].strip("[") and place.read(text[position : end + 1])
-            is_paired = self.outline.balanced and not text[position:end].strip("]}")
-            yield Edit(position, end, "", dropping(1) if is_paired else MARK + REPEAT if is_nested else REPEAT)
         if text.startswith("...", position) or mark == "…":
             # Something was left out here.
             yield Edit(position, position + (1 if mark == "…" else 3), "", MARK, True)
@@ -216,7 +249,8 @@ class JsonEditor:
             # These say what belongs to what.
             yield Edit(position, position + 1, "", dropping(1), True)
         elif not (mark.isalnum() or (opens and place is self.first) or _SOUND_STRING.match(text, position)):
-            yield Edit(position, position + 1, "", MARK + REPEAT * (opens or mark == "\\"))
+            cost = MARK + REPEAT * (opens or mark == "\\")
+            yield Edit(position, position + 1, "", cost, mark == "." or is_symbol(text, position))
 
     def _content(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if place.accepts:
@@ -272,10 +306,10 @@ class JsonEditor:
                 return
             if len(edit.written) <= LONGEST_PATTERNED:
                 for term in string_terms(place.context):
-                    fitted, cost, steps = nearest_text(edit.written, term)
+                    fitted, steps = nearest_text(edit.written, term)
                     self.steps += steps
-                    is_changed = re.findall(r"[^\W_]+", fitted.lower()) != re.findall(r"[^\W_]+", edit.written.lower())
-                    yield Edit(position, edit.end, as_json(fitted), max(cost, DROP), is_changed, True)
+                    cost = max(fitted.cost, DROP)
+                    yield Edit(position, edit.end, as_json(fitted.written), cost, fitted.content, True)
             longest, reached = 0, place
             for size, character in enumerate(quoted[:-1], start=1):
                 if not (onward := reached.read(character)):

@@ -8,11 +8,13 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 
-from unmasklab.constraints.mending.edits import MAKE_UP, MARK, RESPELL, Edit, dropping
+from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, RESPELL, Edit, dropping
 from unmasklab.constraints.mending.json_outline import FENCE, WORD
 from unmasklab.constraints.schemas.lexemes import ESCAPES
 
-NUMBER = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
+_GROUPS = r"[1-9][0-9]{0,2}(?:,[0-9]{3}){1,9}(?![0-9])"
+NUMBER = re.compile(rf"(?:[-+−–] *)?(?:(?:{_GROUPS}|[0-9][0-9_]*+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{{1,4}})?")
+_PLAIN_NUMBER = str.maketrans("−–", "--", "_, ")
 #: Each opening quote, and its closing one.
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "`": "`", '\\"': '\\"'}
 _AFTER_VALUE = re.compile(r"\s*(?:[,:}\])]|$|```|//|#|/\*|</)|[ \t]*\r?\n")
@@ -25,9 +27,11 @@ _DELIMITER = re.compile(r"\s*[,:}\]]")
 _BORDER = re.compile(
     r"""["'][\s,:\[\]{}]*["']|["']\s*:|["'],(?:\S|\s*\w+:)|["']\s*(?:[-\d.]+|true|false|null),|^\s*[,:}\]]"""
 )
+_CLOSES = re.compile(r"(?<=\S).[\s,:\]}]")
 _OTHER_QUOTE = re.compile(r"""[^"'\n]*["'”](?=\s*[,:}\]])""")
 _UNOPENED = re.compile(r'([^"\n{}\[\]]{1,400})"(?=\s*(?:[,:}\]]|$))')
 _BARE_WORD, _PHRASE = re.compile(WORD), re.compile(r'(?:(?! //| #| /\*)[^"\n{}\[\],]){1,400}')
+_LATER_GROUP = re.compile(r"(?<=\d,)0\d")
 _VALUES_ALONE = re.compile(r"(?:[-+.\deE\s]|true|false|null)+", re.IGNORECASE)
 _WRAPPING = re.compile(r"\n```(?:\n.*)?$|</tool_call>.*", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.|$)", re.DOTALL)
@@ -55,7 +59,7 @@ def other_value(word: str) -> str | None:
             json.loads(word)
             return word
     if len(word) <= MOST_DIGITS and NUMBER.fullmatch(word):
-        number = Decimal(word.replace("_", ""))
+        number = Decimal(word.translate(_PLAIN_NUMBER))
         if abs(number.adjusted()) < MOST_DIGITS:
             return f"{int(number)}" if number == number.to_integral_value() else f"{number:f}"
     return _WORDS.get(word.lower())
@@ -89,7 +93,10 @@ def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[
         if raw % 2:
             # After a space, or before a comma, it is more likely another string's.
             cost += RAW_QUOTE * (2 if text[bare[raw - 1] - 1].isspace() or text[bare[raw - 1] + 1] == "," else 1)
-        yield Edit(start, end + len(closing), _unescaped(body), cost + dropping(3) * joins, joins > 0, True)
+        # The first quote of a pair opens something. One that looks like a closing one may end this string.
+        may_join = raw > 1 and not is_code and _CLOSES.match(text, bare[0]) is not None
+        cost += dropping(3) * joins or (JOIN + MARK) * may_join
+        yield Edit(start, end + len(closing), _unescaped(body), cost, joins > 0 or may_join, True)
     # A quote before a delimiter closes a string, and opens none.
     stop = bare[0] if bare else len(text)
     if _DELIMITER.match(text, stop + len(closing)) or _DELIMITER.match(text, first):
@@ -125,7 +132,7 @@ def _open_ends(text: str, first: int, stop: int) -> list[int]:
     unclosed = sum(map(whole.count, "[{")) - sum(map(whole.count, "]}"))
     if unclosed > 0 and not body[len(whole) : len(whole) + unclosed].strip("]}"):
         whole = body[: len(whole) + unclosed]
-    parts = [re.split(mark, body, maxsplit=1)[0] for mark in (r"\s*[,}\]\n]", r"\s*:", r"[\s{\[]")]
+    parts = [re.split(mark, body, maxsplit=1)[0].rstrip() for mark in (r"[,}\]\n]", ":", r"[\s{\[]")]
     return [first + len(part) for part in dict.fromkeys([whole, *parts])]
 
 
@@ -135,7 +142,15 @@ def _unopened(text: str, start: int) -> Iterator[Edit]:
     if closed := _UNOPENED.match(text, start):
         yield Edit(start, closed.end(), _unescaped(closed[1]), MARK, False, True)
     if word := _BARE_WORD.match(text, start):
-        yield Edit(start, word.end(), word[0], BARE_WORD)
+        # After a digit and a comma, a leading zero is part of a larger number.
+        is_group = _LATER_GROUP.match(text, start) is not None
+        yield Edit(start, word.end(), word[0], dropping(1) if is_group else BARE_WORD, is_group)
+    if number := NUMBER.match(text, start):
+        if "," in number[0]:
+            yield Edit(start, number.end(), number[0], JOIN, True)
+        # Elsewhere, a dash and a space may be a bullet or a subtraction.
+        elif " " in number[0] and text[max(start - 8, 0) : start].rstrip(" ").endswith((":", ",", "[")):
+            yield Edit(start, number.end(), number[0], BARE_WORD)
     if (found := _PHRASE.match(text, start)) and not _VALUES_ALONE.fullmatch(phrase := found[0].rstrip()):
         has_key = ": " in f"{phrase} "
         yield Edit(start, start + len(phrase), phrase, MARK + MAKE_UP * has_key, has_key)

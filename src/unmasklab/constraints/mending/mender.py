@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -16,7 +17,7 @@ from unmasklab.constraints.mending.places import first_place
 from unmasklab.constraints.mending.search import Editor, Node, OutOfSteps, Search, in_doubt
 from unmasklab.constraints.mending.text_edits import TextEditor
 from unmasklab.core.errors import InputError
-from unmasklab.core.limits import MAX_MEND_CHARACTERS, MAX_MEND_STEPS
+from unmasklab.core.limits import MAX_EARLEY_CHARACTERS, MAX_MEND_CHARACTERS, MAX_MEND_STEPS
 
 # So many results are shown to the judge, whose verdict may be stricter than the terms'.
 MOST_JUDGED = 20
@@ -63,11 +64,7 @@ def mend_text(
     constraint: Constraint, text: str, *, protected: Sequence[Stretch] = (), max_cost: float | None = None
 ) -> Mended:
     """The `protected` stretches stay whole: nothing in one is changed or dropped, and nothing is put inside one."""
-    # A grammar's judge is slow, so its terms go first.
-    may_be_valid = (
-        constraint.notation != "grammar" or len(text) > MAX_MEND_CHARACTERS or _terms_accept(constraint, text)
-    )
-    if may_be_valid and constraint.accepts(text):
+    if _is_valid(constraint, text):
         return Mended(text)
     if len(text) > MAX_MEND_CHARACTERS:
         raise Unmendable(f"the text is not valid, and mending takes at most {MAX_MEND_CHARACTERS:,} characters", text)
@@ -79,9 +76,15 @@ def mend_text(
     return mended
 
 
-def _terms_accept(constraint: Constraint, text: str) -> bool:
-    end = first_place(constraint.starts[0]).read(text)
-    return end is not None and end.accepts
+def _is_valid(constraint: Constraint, text: str) -> bool:
+    # A grammar's terms say no sooner than Earley's parser does.
+    if constraint.notation == "grammar" and len(text) <= MAX_EARLEY_CHARACTERS:
+        end = first_place(constraint.starts[0]).read(text)
+        return end is not None and end.accepts and constraint.accepts(text)
+    # A text that is too long to be judged may be one that LALR takes once it is mended.
+    with suppress(InputError):
+        return constraint.accepts(text)
+    return False
 
 
 def where(text: str, position: int, excerpt: bool = True) -> str:
@@ -99,10 +102,13 @@ class _Mending:
     def as_text(self) -> Mended:
         labels = self.constraint.listed if self.constraint.notation == "choices" else ()
         editor = TextEditor(self.text, first_place(self.constraint.starts[0]), labels)
-        for path in islice(self._paths(editor), MOST_JUDGED):
+        for path in islice(self._paths(editor), min(MOST_JUDGED, 1 + MAX_EARLEY_CHARACTERS // (len(self.text) + 1))):
             mended = self._result(path)
             if self._fault(mended) is None:
-                return mended
+                return _with_loss(mended) if self.text.strip() and not mended.text.strip() else mended
+        if len(self.text) > MAX_EARLEY_CHARACTERS:
+            # If it is too long to be judged, that is the cause to name.
+            self._fault(Mended(self.text))
         raise self._failure()
 
     def as_json(self) -> Mended:
@@ -113,7 +119,7 @@ class _Mending:
                 was_empty = not outline.values and not any(repair.after for repair in mended.repairs)
                 if not was_empty and not any(node.edit.keeps for node in path):
                     raise Unmendable("the text holds no value that fits the schema, even in part", self.text)
-                return mended
+                return _with_loss(mended) if outline.is_cut else mended
             if objection := self.constraint.objection(mended.text):
                 raise Unmendable(f"the pydantic model refuses the text: {objection}", self.text)
             # The second start holds more of the schema. Past it, the value that the judge names has to go.
@@ -140,7 +146,10 @@ class _Mending:
 
     def _fault(self, mended: Mended) -> slice | None:
         self.steps_left -= JUDGE_STEPS + len(mended.text) // JUDGED_PER_STEP
-        return self.constraint.fault(mended.text)
+        try:
+            return self.constraint.fault(mended.text)
+        except InputError as error:
+            raise Unmendable(str(error), self.text) from None
 
     def _failure(self) -> Unmendable:
         blocking = [start for start, end in self.protected if end > self.furthest] or [
@@ -194,6 +203,11 @@ class _Mending:
             done = end
         cost = sum(node.edit.cost for node in path) / MARK
         return Mended("".join(pieces) + self.text[done:], cost, tuple(repairs))
+
+
+def _with_loss(mended: Mended) -> Mended:
+    """Its last repair counts as content: the text was cut short there, or nothing is left of it."""
+    return replace(mended, repairs=(*mended.repairs[:-1], replace(mended.repairs[-1], content=True)))
 
 
 def _joined(first: Repair, second: Repair) -> Repair:

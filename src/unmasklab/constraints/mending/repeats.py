@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rapidfuzz.distance import Prefix
+from rapidfuzz.distance import Postfix
 
 LONGEST = 24
 # The steps of the search that looking at one position counts as.
@@ -12,6 +12,7 @@ REPEAT_STEPS = 6
 def repeat_ends(text: str, start: int, also: int = 0) -> Iterator[int]:
     """Each end for which dropping the text from `start` turns two copies into one. No word or number is cut.
 
+    Of a word's copies only a later one goes, so that the first always stays.
     `also` is one more length to try, such as that of a record.
     """
     for size in (*range(1, LONGEST + 1), *([also] if also > LONGEST else ())):
@@ -20,9 +21,9 @@ def repeat_ends(text: str, start: int, also: int = 0) -> Iterator[int]:
             return
         if text[start] != text[end : end + 1] and text[start - 1 : start] != text[end - 1]:
             continue
-        ahead = Prefix.similarity(text[start:end], text[end : end + size])
-        behind = size - ahead
-        is_repeat = behind <= start and text[start - behind : start] == text[end - behind : end]
+        # The stretch ends as the text before it does, and the rest of it comes again after it.
+        ahead = text[start : end - Postfix.similarity(text[max(start - size, 0) : start], text[start:end])]
+        is_repeat = text.startswith(ahead, end) and not any(map(str.isalnum, ahead))
         if is_repeat and not _splits(text, start) and not _splits(text, end):
             yield end
 

@@ -17,11 +17,13 @@ from unmasklab.constraints.mending.edits import (
     RESPELL,
     TRIM,
     Edit,
+    between,
     dropping,
 )
 from unmasklab.constraints.mending.places import Place, first_place
 from unmasklab.constraints.mending.repeats import REPEAT_STEPS, repeat_ends
 from unmasklab.constraints.mending.search import Move, OutOfSteps, Search
+from unmasklab.constraints.mending.symbols import cuts_symbol, is_symbol
 from unmasklab.constraints.terms.terms import NEVER, Context, Term
 
 # Where no run of more letters than this may come next, the constraint fixes the word.
@@ -32,7 +34,10 @@ LONG_WORD = 4
 SAMPLED = 150
 # The steps that one string of a JSON text may take.
 STRING_STEPS = 6_000
-_WORD, _MARK = re.compile(r"\w+"), re.compile(r"[^\w\s]")
+_MINUS = str.maketrans("−–", "--")
+_WORD, _MARK, _LETTERS = re.compile(r"\w+"), re.compile(r"[^\w\s]"), re.compile(r"[^\W\d_]+")
+#: A date or a telephone number. Its separators and leading zeros are spelling.
+_GROUPED = re.compile(r"(?<![\d.])(?=[-/.\d]{0,8}\d{4})\d{1,4}([-/.])\d{1,4}\1\d{1,4}(?!\d)")
 _PROSE = r"[^\W\d_]++(?:[,'’ -]{1,2}[^\W\d_]++)"
 #: What sets the value apart from the text before it: a fence, a thought's end, or a sentence.
 _SENTENCE = rf"(?:^|(?<=\n)|(?<=[.!?:] ))(?P<prose>{_PROSE}{{0,60}}+)(?P<stop>[.!?:](?=\s)|(?=\n))"
@@ -59,10 +64,15 @@ class TextEditor:
         self._values = [
             word.start()
             for word in words
-            if (word[0].casefold() in self._labels if labels else foreign.isdisjoint(word[0]))
+            if (
+                word[0].casefold() in self._labels
+                if labels
+                else 2 * sum(map(foreign.__contains__, word[0])) <= len(word[0])
+            )
         ]
         #: Where the punctuation stands that could be.
         self._marks = [] if labels else [mark.start() for mark in _MARK.finditer(text) if mark[0] not in foreign]
+        self._grouped = {at for found in _GROUPED.finditer(text) for at in range(*found.span())}
         self._opens_as_value = first.read(text[: self._words[1] if self._words[1:] else None].lstrip()) is not None
         self._apart = {found.end() for found in _BEFORE.finditer(text) if self._is_preamble(found)}
 
@@ -94,16 +104,13 @@ class TextEditor:
     def _trimming(self, start: int, end: int, is_apart: bool) -> Edit:
         if is_apart and not self._labels:
             return Edit(start, end, "", TRIM)
-        words, values, marks = (
-            bisect_left(starts, end) - bisect_left(starts, start) for starts in (self._words, self._values, self._marks)
-        )
-        # The words beside a label may deny it.
-        may_deny = bool(self._labels) and words > 0 and not is_apart
+        words, values, marks = (between(starts, start, end) for starts in (self._words, self._values, self._marks))
+        # The words beside a label may deny it, and those beside a list's comma may be its items.
+        border = start or end
+        is_listed = self.text[border : border + 1] == "," and between(self._marks, border, border + 1) > 0
+        may_belong = words > 0 and not is_apart and (bool(self._labels) or is_listed)
         cost = TRIM + MARK * marks + (DROP + MAKE_UP * values if values else 0)
-        return Edit(start, end, "", cost, values > 0 or marks > 1 or may_deny or self._is_sign(end - 1))
-
-    def _is_sign(self, position: int) -> bool:
-        return self.text[position] in "-−." and self.text[position + 1 : position + 2].isdigit()
+        return Edit(start, end, "", cost, values > 0 or marks > 1 or may_belong or cuts_symbol(self.text, start, end))
 
     def read(self, position: int, spot: Spot) -> Move[Spot] | None:
         if position == len(self.text):
@@ -124,9 +131,11 @@ class TextEditor:
         if spot.place.accepts and self._is_edge(position):
             yield self._afterword(position, spot.place), len(self.text), None
         joins = spot.last == "gap" and character.isalnum()
-        written = character if spot.place.read(character) else character.swapcase()
+        written = character if spot.place.read(character) else character.swapcase().translate(_MINUS)
         if (cost := JOIN * joins + RESPELL * (written != character)) and (onward := _after(spot, written)):
             yield Edit(position, position + 1, written, cost, joins, True), position + 1, onward
+        if position in self._grouped and character.isdigit() and not spot.last and (onward := _after(spot, "0")):
+            yield Edit(position, position, "0", RESPELL), position, onward
         if character.isspace():
             yield Edit(position, position + 1, "", TRIM), position + 1, _parted(spot)
 
@@ -144,14 +153,20 @@ class TextEditor:
         character = self.text[position]
         cost, content = self._price(character, position, spot.place)
         onward = spot if character.isalnum() else _parted(spot)
-        yield Edit(position, position + 1, "", cost, content or self._is_sign(position)), position + 1, onward
+        content |= is_symbol(self.text, position) and position not in self._grouped
+        yield Edit(position, position + 1, "", cost, content), position + 1, onward
         for end in repeat_ends(self.text, position):
-            yield Edit(position, end, "", REPEAT), end, spot
+            dropped = self.text[position:end]
+            # Equal numbers may have lost the mark between them. In a text without any, they have.
+            has_number = any(map(str.isdigit, dropped))
+            cost = MARK + REPEAT if has_number and " " in dropped and not self._marks else REPEAT
+            yield Edit(position, end, "", cost, has_number or (bool(self._labels) and len(dropped) == 1)), end, spot
 
     def _price(self, character: str, position: int, place: Place) -> tuple[int, bool]:
         """Of adding or dropping it, and whether that touches content."""
         if not character.isalnum():
-            return MARK, character == "_" or not self._is_edge(position)
+            is_part = character == "_" or (bool(self._labels) and is_symbol(character, 0))
+            return MARK, is_part or not self._is_edge(position)
         if character.isdigit() or not _is_fixed(place):
             return dropping(1), True
         index = bisect_left(self._words, position) - 1
@@ -161,13 +176,15 @@ class TextEditor:
 
 
 @lru_cache(maxsize=1024)
-def nearest_text(text: str, term: Term) -> tuple[str, int, int]:
-    """The nearest text of a term, if a short search finds one; its cost; and the steps taken."""
+def nearest_text(text: str, term: Term) -> tuple[Edit, int]:
+    """The edit to the nearest text of a term, if a short search finds one, and the steps taken."""
     search = Search(TextEditor(text, first_place(Context(term))), STRING_STEPS)
     with suppress(OutOfSteps):
         for end in search.ends():
-            return "".join(node.edit.written for node in end.path()), end.cost, search.steps
-    return text, NEVER, search.steps
+            fitted = "".join(node.edit.written for node in end.path())
+            is_changed = end.touched > 0 or _LETTERS.findall(fitted.lower()) != _LETTERS.findall(text.lower())
+            return Edit(0, len(text), fitted, end.cost, is_changed), search.steps
+    return Edit(0, len(text), text, NEVER), search.steps
 
 
 def _after(spot: Spot, character: str) -> Spot | None:
