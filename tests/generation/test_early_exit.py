@@ -102,6 +102,23 @@ def test_padding_earns_no_steps_for_taking_tokens_back(model):
     assert short.nfe == 8 * len([*model.codec.encode("x"), *short.tokens]) + 1
 
 
+class Fussy(ul.Decoder):
+    """Turns down the guarded decode of three slots."""
+
+    def step(self, view):
+        if view.guarded and (view.open.sum(axis=1) == 3).any():
+            raise ul.InputError("three slots")
+        return ul.Step(reveal=view.best(view.masked))
+
+
+def test_a_rewrite_that_fails_leaves_the_other_prompts_their_own_answers(model):
+    with pytest.raises(ul.InputError, match="for prompt 1: three slots") as caught:
+        ul.generate(model, PROMPTS[:2], Fussy(), regex="[c-w]{3,}", max_new_tokens=[3, 6])
+    alone = ul.generate(model, PROMPTS[1], Fussy(), regex="[c-w]{3,}", max_new_tokens=6)
+    refused, kept = caught.value.generations
+    assert (refused, kept.text, kept.nfe) == (None, alone.text, alone.nfe)
+
+
 def test_a_short_reply_takes_one_block():
     decoder, model = ul.load_decoder("confidence:block=32", 256), scripted("12345")
     reply = ul.generate(model, "x", decoder, max_new_tokens=256)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import Draws
 from unmasklab.decoding.loop import Progress
@@ -60,6 +61,17 @@ def guarded_answers(
         seeds.update(fresh)
         return results
 
+    def decode_again(
+        numbers: Sequence[int], requests: Sequence[Request], find_length: bool | None
+    ) -> Sequence[Decoded | InputError]:
+        try:
+            return decode(numbers, requests, find_length)
+        except InputError as error:
+            if len(numbers) == 1:
+                return [error]
+        # Only the prompts that fail alone are refused.
+        return [decode_again([number], [own], find_length)[0] for number, own in zip(numbers, requests, strict=True)]
+
     requests = []
     for number, query in enumerate(queries):
         with naming_prompt(number, len(queries)):
@@ -78,7 +90,7 @@ def guarded_answers(
         _reopen_short_texts(reply, model.codec, settings.min_new_tokens)
         # What is too dear already is not written again.
         reply.limit_cost(settings.max_cost)
-    rewrite(model, works, decode, settings.find_length)
+    rewrite(model, works, decode_again, settings.find_length)
     for work in works:
         if failed := work.reply.open_parts:
             work.reply.refusal = failed[0].fault

@@ -28,8 +28,8 @@ from unmasklab.pretrained.text import Codec
 LONG = 8
 #: Beside those of the old text and of the draft's, these numbers of slots more are tried for a stretch.
 SPARE_SLOTS = (1, 2, 4)
-#: Decodes some requests, given the numbers of their prompts and `find_length`.
-Decode = Callable[[Sequence[int], Sequence[Request], bool | None], list[Decoded]]
+#: Decodes some requests, given the numbers of their prompts and `find_length`. One that fails gives its error.
+Decode = Callable[[Sequence[int], Sequence[Request], bool | None], Sequence[Decoded | InputError]]
 
 
 @dataclass(eq=False)
@@ -95,9 +95,11 @@ def rewrite(model: PretrainedModel, works: Sequence[Work], decode: Decode, find_
                     chosen.append((work, parts, _with_drafts(model, work, request, parts) if in_part else request))
         if chosen:
             numbers, requests = [work.number for work, _, _ in chosen], [request for _, _, request in chosen]
-            with _refusing([work for work, _, _ in chosen]):
-                results = decode(numbers, requests, False if in_part else find_length)
-                for (work, parts, _), decoded in zip(chosen, results, strict=True):
+            results = decode(numbers, requests, False if in_part else find_length)
+            for (work, parts, _), decoded in zip(chosen, results, strict=True):
+                with _refusing([work]):
+                    if isinstance(decoded, InputError):
+                        raise decoded
                     work.add(decoded, parts, in_part)
     for work in works:
         for part in work.reply.open_parts:
