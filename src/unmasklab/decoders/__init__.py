@@ -11,7 +11,7 @@ from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoders.schedules import Gaussian, Uniform
 from unmasklab.decoders.spaced import Spaced
 from unmasklab.decoders.speculative import Speculative
-from unmasklab.decoders.top_k import Confidence, Entropy, Halton, Llada, Margin, Random
+from unmasklab.decoders.top_k import Confidence, Entropy, Halton, Left, Llada, Margin, Random
 from unmasklab.decoders.wino import Wino
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Gaussian",
     "Halton",
     "Klass",
+    "Left",
     "Llada",
     "Llada2",
     "Margin",

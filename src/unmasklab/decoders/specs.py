@@ -18,6 +18,7 @@ BUILT_IN: dict[str, type[Decoder]] = {
     "ar": decoders.Autoregressive,
     "eb": decoders.EntropyBounded,
     "random": decoders.Random,
+    "left": decoders.Left,
     "confidence": decoders.Confidence,
     "llada": decoders.Llada,
     "entropy": decoders.Entropy,

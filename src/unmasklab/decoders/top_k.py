@@ -51,6 +51,13 @@ class Random(Decoder):
         return AnySlots.of(self) if self._steps_like(Random) else self.serial()
 
 
+class Left(TopK):
+    """Top-k in `steps` equal shares, from left to right. Spec: `left`."""
+
+    def scores(self, view: View) -> Ints:
+        return np.broadcast_to(-np.arange(view.masked.shape[1]), view.masked.shape)
+
+
 class Confidence(TopK):
     """Top-k in `steps` equal shares, by the likeliest token's probability, before drawing. Spec: `confidence`.
 
