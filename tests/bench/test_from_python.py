@@ -254,7 +254,7 @@ def test_bad_input_is_refused(call, message):
 
 def test_a_sweep_keeps_an_oracles_own_prior():
     oracles = [oracle_of("L4", 6, prior) for prior in ("lengths", "strings")]
-    swept = ul.sweep({"grammars": oracles, "decoders": "uniform", "steps": 2, "samples": 50})
+    swept = ul.sweep({"grammars": oracles, "decoders": "uniform", "steps": 2, "samples": 50}, tv_at_least=True)
     assert swept.to_dicts() == [ul.measure(oracle, "uniform", steps=2, samples=50) for oracle in oracles]
 
 

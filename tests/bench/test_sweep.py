@@ -68,11 +68,11 @@ def test_repeats_are_pooled(sweep, tmp_path):
 def test_an_interrupted_sweep_keeps_its_cells_and_resumes(sweep, monkeypatch):
     whole, calls = sweep("whole"), []
 
-    def interrupted(cell):
+    def interrupted(cell, **options):
         calls.append(cell)
         if len(calls) == 8:
             raise KeyboardInterrupt
-        return measure_cell(cell)
+        return measure_cell(cell, **options)
 
     monkeypatch.setattr(sweeping, "measure_cell", interrupted)
     with pytest.raises(SystemExit, match="130"):

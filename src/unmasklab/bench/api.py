@@ -16,7 +16,7 @@ from unmasklab.bench import table
 from unmasklab.bench.cell import Cell
 from unmasklab.bench.corrections import outdated_notices, retired_cells
 from unmasklab.bench.grid import Grid, cells_of, grids_of, load_grids
-from unmasklab.bench.measure import cost_columns, measure_cell, sample_columns
+from unmasklab.bench.measure import cost_columns, measure_cell, sample_columns, tv_column
 from unmasklab.bench.objects import PREFIX, NamedObject, Names, SpecOrObject
 from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
@@ -73,7 +73,7 @@ def measure(
     Returns
     -------
     dict
-        One row of `results.csv`, by column, such as "accuracy", "nfe", "rounds" and "sampling_error".
+        One row of `results.csv`, by column, such as "accuracy", "nfe", "sampling_error" and "tv_at_least".
     """
     if not isinstance(oracle, Oracle):
         raise InputError(
@@ -103,7 +103,9 @@ def measure(
         samples=samples,
         seed=seed,
     )
-    return _measure_samples(cell, decoder) if is_made else table.parse_row(measure_cell(cell.checked()))[1]
+    if is_made:
+        return _measure_samples(cell, decoder)
+    return table.parse_row(measure_cell(cell.checked(), with_tv=True))[1]
 
 
 def _measure_samples(cell: Cell, made: Any) -> table.Row:
@@ -122,7 +124,9 @@ def _measure_samples(cell: Cell, made: Any) -> table.Row:
             'or prompts="canvas:" if they were decoded from a blank canvas'
         )
     verdicts = judge(oracle, tokens, run.dead_end if run else np.zeros(len(tokens), bool))
-    return sample_columns(cell, tokens, verdicts) | (cost_columns(run, verdicts) if run else {})
+    return (
+        sample_columns(cell, tokens, verdicts) | tv_column(cell, tokens) | (cost_columns(run, verdicts) if run else {})
+    )
 
 
 def _with_prompts_of(run: Run, cell: Cell) -> Cell:
@@ -148,6 +152,7 @@ def sweep(
     *,
     workers: int | None = 1,
     scheduler: str | None = None,
+    tv_at_least: bool = False,
 ) -> "pl.DataFrame":
     """Measure every cell of a grid.
 
@@ -163,6 +168,8 @@ def sweep(
         How many processes; None for one a core. With 1, all runs in this process, and nothing is pickled.
     scheduler
         The address of a Dask cluster to run on.
+    tv_at_least
+        Also measure that column, a lower bound on each cell's distance from p. Stored rows that lack it get it.
 
     Returns
     -------
@@ -177,7 +184,8 @@ def sweep(
     else:
         names, entries = Names(), config if isinstance(config, list | tuple) else [config]
         grids = grids_of([_with_names(entry, names) for entry in entries], "the config")
-    rows = sweeping.sweep(cells_of(grids, retired=retired_cells(folder)), folder, workers, scheduler).rows
+    cells = cells_of(grids, retired=retired_cells(folder))
+    rows = sweeping.sweep(cells, folder, workers, scheduler, with_tv=tv_at_least).rows
     for notice in outdated_notices(rows):
         warnings.warn(notice, stacklevel=2)
     return table.FORMAT.frame(rows)

@@ -26,6 +26,7 @@ from unmasklab.metrics.likelihood import all_valid, likelihood_scores
 from unmasklab.metrics.marginal_distance import marginal_tv
 from unmasklab.metrics.rare import RareDraws, rare_draws
 from unmasklab.metrics.reveals import Revealer
+from unmasklab.metrics.total_variation import tv_at_least
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptRule, rule_of
 from unmasklab.runtime.files import digest
@@ -106,18 +107,24 @@ def _rule(cell: Cell) -> PromptRule | None:
     return rule_of(cell.oracle(), value_of(cell.given("prompts"))) if cell.prompts else None
 
 
-def run_cell(cell: Cell, progress: Progress | None = None) -> MeasuredCell:
+def run_cell(cell: Cell, progress: Progress | None = None, *, with_tv: bool = False) -> MeasuredCell:
     """Decode and measure a checked cell. Under categorical sampling, `progress` counts each sample twice."""
     oracle, inputs, denoiser = cell.oracle(), cell.inputs(), cell.load_denoiser()
     run, split = decode_cell(cell, denoiser, None, progress), split_cell(cell, denoiser, progress)
     verdicts = judge(oracle, run.tokens, run.dead_end)
     row = sample_columns(cell, run.tokens, verdicts) | cost_columns(run, verdicts) | {"inputs": inputs}
     row |= error_columns(split) | learning_error_by_side(denoiser, split) | {"masking_profile": profile_column(cell)}
+    if with_tv:
+        row |= tv_column(cell, run.tokens)
     return MeasuredCell(run, verdicts, split, row | _under_other_ties(cell, denoiser, row))
 
 
-def measure_cell(cell: Cell) -> Row:
-    return run_cell(cell).row
+def measure_cell(cell: Cell, *, with_tv: bool = False) -> Row:
+    return run_cell(cell, with_tv=with_tv).row
+
+
+def tv_column(cell: Cell, tokens: Canvases) -> Row:
+    return {"tv_at_least": tv_at_least(cell.oracle(), tokens, cell.starts(), cell.seed)}
 
 
 def sample_columns(cell: Cell, tokens: Canvases, verdicts: Verdicts) -> Row:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import hypot, isfinite, sqrt
-from statistics import fmean
+from statistics import fmean, median_low
 
 from unmasklab.bench.table import COLUMNS, SIDES, Row, tie_samples
 from unmasklab.metrics.accuracy import RATES
@@ -14,7 +14,7 @@ _COUNTS = ("samples", "valid", "dead_ends")
 _OF_THE_VALID = ("nfe", "rounds", "log_prob", "log_prob_exact", "log_prob_best")
 #: These depend on the number of samples, so they stay those of one seed, on average.
 _OF_ONE_SEED = (*MEASURES, *(f"{name}_exact" for name in MEASURES), "marginal_tv", "marginal_tv_floor")
-_NOT_MEANS = ("length", "steps", "temperature", "top_p", "seed", "format_version", *_COUNTS)
+_NOT_MEANS = ("length", "steps", "temperature", "top_p", "seed", "format_version", "tv_at_least", *_COUNTS)
 
 
 def pooled(rows: Sequence[Row]) -> Row:
@@ -30,6 +30,9 @@ def pooled(rows: Sequence[Row]) -> Row:
         successes = round(row[rate] * row["samples"])
         row[rate] = successes / row["samples"]
         row[f"{rate}_low"], row[f"{rate}_high"] = wilson(successes, row["samples"])
+    # A mean of 95% bounds need not be one. Their lower median fails only if most of them do.
+    bounds = [each["tv_at_least"] for each in rows if each["tv_at_least"] is not None]
+    row["tv_at_least"] = median_low(bounds) if bounds else None
     row["collapsed"] = row["distinct"] < row["distinct_exact"] / 2
     return row | {column: round(row[column]) for column in ("distinct", "distinct_exact")}
 

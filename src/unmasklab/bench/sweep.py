@@ -34,13 +34,15 @@ def sweep(
     workers: int | None = None,
     scheduler: str | None = None,
     kept: Sequence[Cell] = (),
+    *,
+    with_tv: bool = False,
 ) -> Swept:
     """Run those of the checked `cells` that `folder` lacks, on this machine's cores or on a Dask cluster.
 
     With a folder, a cell that is refused while it runs does not stop the others. The folder may also hold the `kept`
-    cells, whose rows stay as they are.
+    cells, whose rows stay as they are. `with_tv` measures `tv_at_least`, and adds it to stored rows that lack it.
     """
-    run = partial(_run, workers=worker_count(workers), scheduler=scheduler, total=len(cells))
+    run = partial(_run, workers=worker_count(workers), scheduler=scheduler, total=len(cells), with_tv=with_tv)
     if folder is None:
         done: dict[Cell, Row] = {}
         run(cells, keep=lambda row: done.update({cell_of(row): row}), refuse=_stop)
@@ -57,8 +59,29 @@ def sweep(
             set_aside([store.done[cell] for cell in doubted], folder / ASIDE_FILE)
             store.done = {cell: store.done[cell] for cell in store.done.keys() - doubted}
             store.fold(order)
-        pending = [cell for cell in cells if cell not in store.done]
-        run(pending, keep=lambda row: store.add([row]), refuse=refusals.append)
+        # A row that is still outdated can't run again.
+        lacking = {
+            cell: row
+            for cell, row in store.done.items()
+            if with_tv and row["tv_at_least"] is None and not row["outdated"]
+        }
+        if lacking:
+            # The journal must not hold a cell twice.
+            store.fold(order)
+
+        def keep(row: Row) -> None:
+            cell = cell_of(row)
+            if cell not in lacking:
+                store.add([row])
+                return
+            try:
+                del store.done[cell]
+                store.add([lacking[cell] | {"tv_at_least": row["tv_at_least"]}])
+            finally:
+                store.done.setdefault(cell, lacking[cell])
+
+        pending = [cell for cell in cells if cell not in store.done or cell in lacking]
+        run(pending, keep=keep, refuse=refusals.append)
     if refusals:
         raise InputError(
             f"{len(refusals)} of {len(cells)} cells failed, and the rest are kept in {folder}. {min(refusals)}"
@@ -73,14 +96,16 @@ def _run(
     workers: int,
     scheduler: str | None,
     total: int,
+    with_tv: bool,
 ) -> None:
     tasks, inputs = _with_their_files(cells)
+    measure = partial(_measure, with_tv=with_tv)
     if scheduler is None:
-        outcomes = map_unordered(_measure, tasks, workers)
+        outcomes = map_unordered(measure, tasks, workers)
     else:
         with needs_extra("cluster"):
             from unmasklab.bench.cluster import map_on_cluster
-        outcomes = map_on_cluster(_measure, tasks, scheduler)
+        outcomes = map_on_cluster(measure, tasks, scheduler)
     with progress_bar("cells", total, done=total - len(cells)) as advance, closing(outcomes):
         for outcome in outcomes:
             if isinstance(outcome, str):
@@ -114,11 +139,11 @@ def _with_their_files(cells: Sequence[Cell]) -> tuple[list[tuple[Cell, Snapshot]
     return tasks, inputs
 
 
-def _measure(task: tuple[Cell, Snapshot]) -> Row | str:
+def _measure(task: tuple[Cell, Snapshot], with_tv: bool) -> Row | str:
     cell, files = task
     try:
         with reading_from(files):
-            return parse_row(measure_cell(cell))[1]
+            return parse_row(measure_cell(cell, with_tv=with_tv))[1]
     except InputError as error:
         return f"In the cell ({cell}): {error}"
     except SystemExit as error:

@@ -48,7 +48,8 @@ COLUMNS: dict[str, type] = {
     **dict.fromkeys((*_SHARES, "nfe", "rounds", "nfe_all", "rounds_all", "steps_run"), float),
     **{name + kind: int if name == "distinct" else float for name in MEASURES for kind in ("", "_exact")},
     "collapsed": bool,
-    **dict.fromkeys(("marginal_tv", "marginal_tv_floor", *ERRORS, *_BY_SIDE, *SCORES, *_TIES), float),
+    **dict.fromkeys(("marginal_tv", "marginal_tv_floor", "tv_at_least"), float),
+    **dict.fromkeys((*ERRORS, *_BY_SIDE, *SCORES, *_TIES), float),
     "masking_profile": str,
     "all_valid": bool,
     "outdated": str,
@@ -64,13 +65,13 @@ FORMAT = CsvFormat(
     - {"steps", "prompts"}
     | {"format_version"},
     since=dict.fromkeys(("prompts", "rounds", "nfe_all", "rounds_all", *SCORES, *_TIES, "all_valid", "outdated"), 2)
-    | dict.fromkeys((*_BY_SIDE, "masking_profile"), 3),
+    | dict.fromkeys((*_BY_SIDE, "masking_profile", "tv_at_least"), 3),
 )
 _BUILT_IN_NAMES = {key.lower(): grammar.name for key, grammar in (BY_NAME | BY_LABEL).items()}
 #: The least and the most that a number can be, where that is not from 0 to any finite size.
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("length", "steps", "samples"), (1, inf)),
-    **dict.fromkeys(_SHARES, (0, 1)),
+    **dict.fromkeys((*_SHARES, "tv_at_least"), (0, 1)),
     # A denoiser or a sampler that rules out a valid string has an infinite error.
     **dict.fromkeys((*ERRORS, *SIDES, *SCORES, *_TIES), (-inf, inf)),
 }

@@ -95,7 +95,7 @@ def sample(
     # The errors in nats take a second decode of each sample.
     decodes = 2 * cell.samples if cell.sampler == "categorical" else cell.samples
     with progress_bar("decodes", decodes) as advance:
-        outcome = run_cell(cell, advance)
+        outcome = run_cell(cell, advance, with_tv=True)
     if error_map:
         _save_error_map(outcome, str(cell), error_map)
     if json:
@@ -154,6 +154,7 @@ def _print_measures(outcome: "MeasuredCell") -> None:
         if row[name] is not None
     ]
     lines = scores + costs + rates[:1] if row["all_valid"] else rates + costs + scores
+    lines.append(("tv_at_least", row["tv_at_least"], "total variation from p, 95% sure; 0 proves nothing"))
     if row["marginal_tv"] is not None:
         lines.append(("marginal_tv", row["marginal_tv"], f"exact sampler: {row['marginal_tv_floor']:.3f}"))
     lines += [

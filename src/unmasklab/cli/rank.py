@@ -99,7 +99,7 @@ def rank(
     series = {spec: columns["series"] for spec, columns in series_columns(cell.decoder for cell in cells).items()}
     settings = Counter(series.values())
     choosing = [cell.changed(seed=seed + 1).checked() for cell in cells if settings[series[cell.decoder]] > 1]
-    (panel,) = arrange(sweep(choosing + cells, out_dir, workers).rows)
+    (panel,) = arrange(sweep(choosing + cells, out_dir, workers, with_tv=True).rows)
     _show(panel, steps, "nfe" if cost == "passes" else cost, json)
 
 
@@ -124,10 +124,11 @@ def _show(panel: "Panel", budget: int, cost: str, json: bool) -> None:
     errors = {"nats": "nats"}
     if len(panel.errors) > 1:
         errors |= {"sampling_error": "sampling", "learning_error": "learning"}
-    heads = "decoder", *errors.values(), "rank", "ln p", "greedy", "rank", "nfe", "rounds"
+    heads = "decoder", *errors.values(), "rank", "TV ≥", "ln p", "greedy", "rank", "nfe", "rounds"
     print_table(heads, (_in_words(line, list(errors)) for line in lines))
     print_line(
         "nats: the error of categorical sampling, which is 0 for an exact decoder.\n"
+        "TV ≥: tv_at_least, a 95% lower bound on the samples' total variation from the target; 0 proves nothing.\n"
         f"ln p: the samples' mean log probability; an exact sampler gives {number(references['log_prob_exact'])}.\n"
         f"greedy: the same for the greedy output; the best possible is {number(references['log_prob_best'])}.\n"
         f"rank: among those within {budget} {UNITS[cost]}; a range has the ranks within the noise."
@@ -159,6 +160,7 @@ def _line(
         **{name: drawn[name] for name in ("decoder", "nfe", "rounds", "log_prob", "sampling_error", "learning_error")},
         "name": display_name(drawn) if is_users(drawn) else drawn["decoder"],
         "nats": NATS.value(drawn),
+        "tv_at_least": drawn["tv_at_least"],
         **{f"greedy_{name}": greedy[name] for name in ("decoder", "log_prob", "prob")},
         **line,
     }
@@ -171,8 +173,9 @@ def _in_words(line: dict[str, Any], errors: Sequence[str]) -> list[object]:
         first, last = line[f"{name}_ranks_within_noise"]
         return f"{first}–{last}" if first < last else str(first)
 
-    *nats, log_prob, greedy = (
-        None if line[name] is None else f"{line[name]:.2f}" for name in (*errors, "log_prob", "greedy_log_prob")
+    *nats, tv, log_prob, greedy = (
+        None if line[name] is None else f"{line[name]:.2f}"
+        for name in (*errors, "tv_at_least", "log_prob", "greedy_log_prob")
     )
     costs = [None if line[name] is None else f"{line[name]:.1f}" for name in ("nfe", "rounds")]
-    return [line["name"], *nats, place("nats"), log_prob, greedy, place("greedy"), *costs]
+    return [line["name"], *nats, place("nats"), tv, log_prob, greedy, place("greedy"), *costs]

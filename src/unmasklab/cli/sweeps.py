@@ -54,6 +54,7 @@ def sweep(
     config: Path,
     out_dir: Path,
     n_evals: int = 1,
+    tv_at_least: bool = False,
     workers: flags.Workers = None,
     scheduler: str | None = None,
     json: flags.Json = False,
@@ -68,6 +69,8 @@ def sweep(
         Where results go.
     n_evals
         Pool this many independent repeats of each cell, so that it has that many times the samples.
+    tv_at_least
+        Also measure a lower bound on each cell's total variation from the target. Stored rows that lack it get it.
     scheduler
         Run on the Dask cluster at this address, such as tcp://127.0.0.1:8786. It needs no shared disk.
     """
@@ -78,7 +81,8 @@ def sweep(
 
     check_writable(out_dir / RESULTS_FILE)
     grids = [read_config(config, prompted=False).grid(OUTPUTS)] if is_study_config(config) else load_grids(config)
-    summary = _sweep(cells_of(grids, n_evals, retired_cells(out_dir)), out_dir, workers, json, scheduler)
+    cells = cells_of(grids, n_evals, retired_cells(out_dir))
+    summary = _sweep(cells, out_dir, workers, json, scheduler, with_tv=tv_at_least)
     if json:
         print_json(summary)
 
@@ -117,13 +121,14 @@ def _sweep(
     quiet: bool,
     scheduler: str | None = None,
     kept: Sequence["Cell"] = (),
+    with_tv: bool = False,
 ) -> dict[str, object]:
     from unmasklab.bench.corrections import ASIDE_FILE, outdated_notices
     from unmasklab.bench.sweep import sweep
     from unmasklab.bench.table import RESULTS_FILE
 
     start = perf_counter()
-    swept = sweep(cells, folder, workers, scheduler, kept)
+    swept = sweep(cells, folder, workers, scheduler, kept, with_tv=with_tv)
     if swept.set_aside:
         notice(f"{swept.set_aside:,} outdated rows were measured again; the old ones are in {folder / ASIDE_FILE}")
     for message in outdated_notices(swept.rows):
