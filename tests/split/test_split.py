@@ -223,9 +223,6 @@ def test_the_command_prints_and_draws_and_goes_into_the_report(cli, command, mod
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        (("--decoder", "llada"), "looks at drawn tokens"),
-        (("--decoder", "speculative"), "looks at drawn tokens"),
-        (("--decoder", "remdm"), "takes tokens back"),
         (("--steps", 0), "steps is 0"),
         (("--context", -1), "context is -1"),
         (("--limit", 0), "limit is 0"),
@@ -274,7 +271,8 @@ def test_a_stored_table_agrees_with_its_journal(version):
     folder = ROOT / f"tests/samples/split_v{version}"
     for stored, row in zip(SUMMARY.read(folder / "split.csv"), Split.read(folder).summary().to_dicts(), strict=True):
         assert stored == pytest.approx(row | {"format_version": version})
-        assert (row["cache_cost"] is None) == (version == 1)
+        assert (row["cache_cost"] is None) == (version == 1 or row["decoder"] == "llada")
+        assert (row["output_nll"] is None) == (version == 1)
 
 
 def test_version_1_opens_and_a_later_one_is_refused(tmp_path):

@@ -43,7 +43,8 @@ def split(
     span
         How many tokens in a row are masked in each text. Shorter texts are skipped.
     decoder
-        One or more specs, such as confidence, eb:gamma=3 or file.py:Class.
+        One or more specs, such as confidence, eb:gamma=3 or file.py:Class. With one that watches its draws or takes
+        tokens back, such as llada, all are also scored by what they write.
     steps
         One or more step budgets, for decoders that take one; by default a quarter of the span, rounded up.
     context
@@ -118,28 +119,36 @@ def split(
 
 
 def _print_tables(result: "Split") -> None:
-    from unmasklab.split.results import REFILL, label, with_error
+    from unmasklab.split.results import OUTPUT, label, with_error
 
     summary, differences = result.summary().to_dicts(), result.against_first()
     print_line(f"{len(result.texts):,} spans of {result.conditions.span} tokens; nats a span, ± one standard error")
-    for scores in (result.nats, REFILL) if result.conditions.refill else (result.nats,):
+    for scores in filter(None, (result.nats, result.written)):
         lines = [
             (label(row["decoder"], row["steps"]), f"{row['nfe']:.1f}", *(with_error(row, score) for score in scores))
             for row in summary
+            if row[scores[0]] is not None
         ]
         print_table(("decoder", "nfe", *scores), lines)
-        if differences:
+        if compared := [row for row in differences if row[scores[0]] is not None]:
             pairs = [
                 (
                     f"{label(row['decoder'], row['steps'])} − {label(row['other_decoder'], row['other_steps'])}",
                     *(with_error(row, score, "+") for score in scores),
                 )
-                for row in differences
+                for row in compared
             ]
             print_table(("paired difference", *scores), pairs)
-    print_line(
-        "Rank decoders by parallel_nll, at equal nfe. serial_nll holds both the text's entropy and the model's\n"
-        "learning error. sampling_cost is the model's own estimate, and may be negative."
-    )
-    if cache := result.conditions.cache:
-        print_line(f"cache_cost is what the {cache} cache adds to parallel_nll, over the same steps.")
+    if result.nats:
+        print_line(
+            "Rank decoders by parallel_nll, at equal nfe. serial_nll holds both the text's entropy and the model's\n"
+            "learning error. sampling_cost is the model's own estimate, and may be negative."
+        )
+    if "cache_cost" in result.nats:
+        print_line(f"cache_cost is what the {result.conditions.cache} cache adds to parallel_nll, over the same steps.")
+    if set(OUTPUT) <= set(result.written):
+        print_line(
+            "A decoder that watches its draws or takes tokens back has no parallel_nll, so compare what they write.\n"
+            "right_tokens is a greedy refill's. output_nll is what a sampled refill costs, from left to right.\n"
+            "Repetition alone lowers it, so read it beside output_entropy, the entropy of that refill's tokens."
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from unmasklab.report.templating import PAGE, TEMPLATES
-from unmasklab.split.results import REFILL, Split, label, with_error
+from unmasklab.split.results import Split, label, with_error
 from unmasklab.split.store import Cost, Text
 
 PAGE_FILE = "split.html"
@@ -31,8 +31,9 @@ def _section(split: Split) -> Markup:
     section = TEMPLATES.get_template("split.html").render(
         conditions=split.conditions,
         spans=len(split.texts),
-        scores=(*split.nats, *REFILL) if split.conditions.refill else split.nats,
-        summary=split.summary().sort("parallel_nll", maintain_order=True).to_dicts(),
+        scores=(*split.nats, *split.written),
+        tables=[scores for scores in (split.nats, split.written) if scores],
+        summary=split.summary().sort("parallel_nll", "output_nll", nulls_last=True, maintain_order=True).to_dicts(),
         differences=split.against_first(),
         texts=list(_costliest_texts(split)),
         full_shade=FULL_SHADE,
@@ -46,12 +47,21 @@ def _section(split: Split) -> Markup:
 def _costliest_texts(split: Split) -> Iterator[dict[str, Any]]:
     by_text = zip(split.texts, zip(*split.costs.values(), strict=True), strict=True)
     room = TOKENS_SHOWN
-    for text, costs in sorted(by_text, key=lambda pair: -sum(cost.sampling_cost for cost in pair[1])):
+    for text, costs in sorted(by_text, key=lambda pair: -sum(cost.sampling_cost or 0 for cost in pair[1])):
         lines = [
             {"label": label(cost.decoder, cost.steps), "cost": cost.sampling_cost, "tokens": _tokens(text, cost)}
             for cost in costs
+            if cost.parallel
         ]
-        yield {"number": text.text + 1, "before": text.shown[0], "after": text.shown[-1], "lines": lines}
+        outputs = [(label(cost.decoder, cost.steps), output) for cost in costs if (output := split.output_of(cost))]
+        yield {
+            "own": "".join(text.shown[1:-1]),
+            "outputs": outputs,
+            "number": text.text + 1,
+            "before": text.shown[0],
+            "after": text.shown[-1],
+            "lines": lines,
+        }
         room -= sum(len(cost.step) for cost in costs)
         if room <= 0:
             return
@@ -67,5 +77,7 @@ def _tokens(text: Text, cost: Cost) -> list[dict[str, Any]]:
             "parallel": parallel,
             "serial": serial,
         }
-        for piece, turn, parallel, serial in zip(text.shown[1:], passes, cost.parallel, cost.serial, strict=False)
+        for piece, turn, parallel, serial in zip(
+            text.shown[1:], passes, cost.parallel or (), cost.serial or (), strict=False
+        )
     ]

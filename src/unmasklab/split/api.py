@@ -1,8 +1,8 @@
 """Several decoders and budgets on the same spans of a user's texts."""
 
 import sys
-from collections.abc import Hashable, Iterable, Iterator, MutableMapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import product
 from math import ceil
@@ -22,6 +22,7 @@ from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
 from unmasklab.decoding.forced import LooksAtDraws
 from unmasklab.decoding.loop import decode
+from unmasklab.decoding.run import Run
 from unmasklab.metrics.chain_rule import token_costs
 from unmasklab.runtime.files import digest
 from unmasklab.runtime.outputs import locked_folder
@@ -31,7 +32,8 @@ from unmasklab.split.caching import cached_costs
 from unmasklab.split.memo import Memo
 from unmasklab.split.results import SUMMARY, SUMMARY_FILE, Split
 from unmasklab.split.spans import Span, span_of_canvas, span_of_text
-from unmasklab.split.store import Cost, Entry, SplitConditions, Text, key_of, open_store, records_of, resume
+from unmasklab.split.store import Cost, Entry, Output, SplitConditions, Text, key_of, open_store, records_of, resume
+from unmasklab.split.writing import left_to_right_nll, token_entropy
 
 if TYPE_CHECKING:
     from unmasklab.pretrained.model import PretrainedModel
@@ -85,7 +87,8 @@ def split_texts(
     texts
         Strings for a pretrained model. Any denoiser takes whole canvases of token ids.
     decoders
-        Specs or objects. Those that watch their draws or take tokens back are refused.
+        Specs or objects. One that watches its draws or takes tokens back has no such costs. With it, all are also
+        scored by what they write: `right_tokens` of a greedy refill, and `output_nll` and `output_entropy` of a draw.
     span
         How many tokens in a row are masked. Shorter texts are skipped. Canvases may be masked whole, with None.
     steps
@@ -150,8 +153,6 @@ def contenders_of(
     found, names = dict[Hashable, Contender](), Names()
     for given, budget in product([decoders] if isinstance(decoders, str | Decoder) else decoders, budgets):
         contender = _contender(given, budget, names)
-        if contender.decoder.takes_back:
-            raise LooksAtDraws(f"the decoder {contender.name} takes tokens back, so its cost is not defined")
         found.setdefault(contender.key, contender)
     if not found:
         raise InputError("there is nothing to run; give at least one decoder and one step budget")
@@ -181,38 +182,88 @@ def measure_span(
     conditions: SplitConditions,
     batch_size: int = 8,
     seen: MutableMapping[bytes, bytes] | None = None,
-) -> Iterator[Cost]:
-    """Each contender's cost on `span`. `seen` keeps a pretrained model's passes for later calls."""
+) -> Iterator[Cost | Output]:
+    """Each contender's cost on `span`, or else its passes and its output.
+
+    `seen` keeps a pretrained model's passes for later calls.
+    """
     denoiser = Memo(model, span.tokens, seen) if _is_pretrained(model) else model
-    canvas, hidden = span.canvas(model.mask_id)[None], (0, slice(span.first, span.last))
-    seed = int(np.random.default_rng([conditions.seed, span.number, 1]).integers(2**63))
     for contender in contenders:
-        with explain_errors_in(contender.file), explain_memory("lower --batch-size or --context"):
-            costs = token_costs(denoiser, contender.decoder, canvas, span.tokens[None], seed, batch_size)
-            if costs.run.dead_end.any() or not np.isfinite(costs.parallel + costs.serial).all():
-                raise InputError(f"the model gives text {span.number + 1} no probability; take that text out")
-            right = cached = None
-            if conditions.cache and _is_pretrained(model):
-                with_cache = model.cached(conditions.cache)
-                # The cache of a block-causal model is exact.
-                each = cached_costs(with_cache, contender.decoder, costs, batch_size) if with_cache.cache else None
-                cached = (costs.parallel[0] if each is None else each)[span.first : span.last].tolist()
-            if conditions.refill:
-                filled = decode(denoiser, contender.decoder, canvas=canvas, sampler="greedy", seed=seed).tokens
-                right = (filled == span.tokens)[hidden].tolist()
-        yield Cost(
-            text=span.number,
-            decoder=contender.name,
-            steps=contender.decoder.steps,
-            source=contender.source,
-            nfe=int(costs.run.nfe[0]),
-            rounds=int(costs.run.rounds[0]),
-            step=costs.run.reveal_step[hidden].tolist(),
-            parallel=costs.parallel[hidden].tolist(),
-            serial=costs.serial[hidden].tolist(),
-            right=right,
-            cached=cached,
-        )
+        with _explaining_errors(contender):
+            try:
+                entries: Sequence[Cost | Output] = [_revealed(model, denoiser, span, contender, conditions, batch_size)]
+            except LooksAtDraws:
+                entries = _written(model, span, contender, conditions, batch_size)
+        yield from entries
+
+
+def _revealed(
+    model: Denoiser, memo: Denoiser, span: Span, contender: Contender, conditions: SplitConditions, batch_size: int
+) -> Cost:
+    """What the text's own tokens cost."""
+    canvas, seed, hidden = span.canvas(model.mask_id)[None], _seed(span, conditions), slice(span.first, span.last)
+    costs = token_costs(memo, contender.decoder, canvas, span.tokens[None], seed, batch_size)
+    if costs.run.dead_end.any() or not np.isfinite(costs.parallel + costs.serial).all():
+        raise InputError(f"the model gives text {span.number + 1} no probability; take that text out")
+    cached = None
+    if conditions.cache and _is_pretrained(model):
+        with_cache = model.cached(conditions.cache)
+        # The cache of a block-causal model is exact.
+        each = cached_costs(with_cache, contender.decoder, costs, batch_size) if with_cache.cache else costs.parallel[0]
+        cached = each[hidden].tolist()
+    return Cost(
+        **_passes(span, contender, costs.run),
+        parallel=costs.parallel[0, hidden].tolist(),
+        serial=costs.serial[0, hidden].tolist(),
+        right=_refilled(memo, span, contender, seed) if conditions.refill else None,
+        cached=cached,
+    )
+
+
+def _written(
+    model: Denoiser, span: Span, contender: Contender, conditions: SplitConditions, batch_size: int
+) -> tuple[Cost, Output]:
+    """The passes that the decoder takes to write the span, and the scores of what it writes."""
+    seed = _seed(span, conditions)
+    run = decode(model, contender.decoder, canvas=span.canvas(model.mask_id)[None], seed=seed)
+    ids = run.tokens[0, span.first : span.last]
+    output = Output(
+        text=span.number,
+        decoder=contender.name,
+        steps=contender.decoder.steps,
+        right=_refilled(model, span, contender, seed),
+        written=model.codec.tokenizer.decode(ids.tolist()) if _is_pretrained(model) else " ".join(map(str, ids)),
+        nll=left_to_right_nll(model, run.tokens[0], span, batch_size),
+        entropy=token_entropy(ids),
+    )
+    return Cost(**_passes(span, contender, run), parallel=None, serial=None, right=None), output
+
+
+def _refilled(model: Denoiser, span: Span, contender: Contender, seed: int) -> list[bool]:
+    run = decode(model, contender.decoder, canvas=span.canvas(model.mask_id)[None], sampler="greedy", seed=seed)
+    return [bool(is_right) for is_right in (run.tokens[0] == span.tokens)[span.first : span.last]]
+
+
+def _passes(span: Span, contender: Contender, run: Run) -> dict[str, Any]:
+    return {
+        "text": span.number,
+        "decoder": contender.name,
+        "steps": contender.decoder.steps,
+        "source": contender.source,
+        "nfe": int(run.nfe[0]),
+        "rounds": int(run.rounds[0]),
+        "step": run.reveal_step[0, span.first : span.last].tolist(),
+    }
+
+
+def _seed(span: Span, conditions: SplitConditions) -> int:
+    return int(np.random.default_rng([conditions.seed, span.number, 1]).integers(2**63))
+
+
+@contextmanager
+def _explaining_errors(contender: Contender) -> Iterator[None]:
+    with explain_errors_in(contender.file), explain_memory("lower --batch-size or --context"):
+        yield
 
 
 def _is_pretrained(model: Denoiser) -> TypeGuard["PretrainedModel"]:
@@ -270,18 +321,44 @@ def _run(
             store = open_store(folder)
             resume(store, conditions, texts, skipped, {each.key: each.source for each in contenders})
             done |= store.done
+
+        def keep(entries: Sequence[Entry]) -> None:
+            done.update({key_of(entry): entry for entry in entries})
+            if folder:
+                store.add(records_of(entries))
+
         left = [[each for each in contenders if (span.number, *each.key) not in done] for span in spans]
-        advance = stack.enter_context(progress_bar("spans", len(spans), left.count([])))
-        for span, text, missing in zip(spans, texts, left, strict=True):
-            if missing:
-                # A span is kept whole or not at all, so a refused decoder leaves nothing behind.
-                entries: list[Entry] = [conditions, text, *measure_span(model, span, missing, conditions, batch_size)]
-                done |= {key_of(entry): entry for entry in entries}
-                if folder:
-                    store.add(records_of(entries))
-                advance(1)
+        with progress_bar("spans", len(spans), left.count([])) as advance:
+            for span, text, missing in zip(spans, texts, left, strict=True):
+                if missing:
+                    # A span is kept whole or not at all, so a refused decoder leaves nothing behind.
+                    keep([conditions, text, *measure_span(model, span, missing, conditions, batch_size)])
+                    advance(1)
+        for output in _missing_outputs(model, spans, contenders, done, conditions, batch_size):
+            keep([output])
         ordered = [*texts, *(done[span.number, *each.key] for each in contenders for span in spans)]
+        ordered += [entry for entry in done.values() if isinstance(entry, Output)]
         if folder:
             rows = Split.of(conditions, ordered).summary().to_dicts()
             SUMMARY.write(folder / SUMMARY_FILE, (row | {"format_version": SUMMARY.version} for row in rows))
     return ordered
+
+
+def _missing_outputs(
+    model: Denoiser,
+    spans: list[Span],
+    contenders: list[Contender],
+    done: Mapping[Hashable, Entry],
+    conditions: SplitConditions,
+    batch_size: int,
+) -> Iterator[Output]:
+    """Where one decoder is scored by what it writes, all are. Only running a decoder tells whether it must be."""
+    left = [(span, each) for span, each in product(spans, contenders) if ("output", span.number, *each.key) not in done]
+    if not left or not any(isinstance(entry, Cost) and entry.parallel is None for entry in done.values()):
+        return
+    with progress_bar("outputs", len(left)) as advance:
+        for span, contender in left:
+            with _explaining_errors(contender):
+                _, output = _written(model, span, contender, conditions, batch_size)
+            yield output
+            advance(1)

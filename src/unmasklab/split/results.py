@@ -1,7 +1,7 @@
 """The tables of a split, all on the spans that every decoder has finished."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import Self
@@ -11,11 +11,12 @@ import polars as pl
 
 from unmasklab.core.errors import InputError
 from unmasklab.runtime.csv_format import CsvFormat, Row
-from unmasklab.split.store import SPLIT_FILE, Cost, Entry, SplitConditions, Text, open_store
+from unmasklab.split.store import SPLIT_FILE, Cost, Entry, Output, SplitConditions, Text, open_store
 
 NATS = ("parallel_nll", "serial_nll", "sampling_cost")
 REFILL = ("right_tokens", "right_spans")
-SCORES = (*NATS, *REFILL, "cache_cost")
+OUTPUT = ("output_nll", "output_entropy")
+SCORES = (*NATS, *REFILL, "cache_cost", *OUTPUT)
 _SCORE_COLUMNS = {column: float for score in SCORES for column in (score, f"{score}_se")}
 SUMMARY_FILE = "split.csv"
 SUMMARY = CsvFormat(
@@ -30,8 +31,8 @@ SUMMARY = CsvFormat(
         **_SCORE_COLUMNS,
         "format_version": int,
     },
-    never_empty=("decoder", "spans", "nfe", *NATS, "format_version"),
-    since={"cache_cost": 2, "cache_cost_se": 2},
+    never_empty=("decoder", "spans", "nfe", "format_version"),
+    since={score + end: 2 for score in ("cache_cost", *OUTPUT) for end in ("", "_se")},
 )
 
 
@@ -45,18 +46,23 @@ class Split:
     costs: dict[tuple[str, int | None], list[Cost]]
     #: How many texts were shorter than the span.
     skipped: int = 0
+    #: By text, decoder and step budget.
+    outputs: dict[tuple[int, str, int | None], Output] = field(default_factory=dict)
 
     @classmethod
     def of(cls, conditions: SplitConditions, entries: Iterable[Entry], skipped: int = 0) -> Self:
         texts, by_decoder = [], dict[tuple[str, int | None], dict[int, Cost]]()
+        outputs = {}
         for entry in entries:
             if isinstance(entry, Text):
                 texts.append(entry)
             elif isinstance(entry, Cost):
                 by_decoder.setdefault((entry.decoder, entry.steps), {})[entry.text] = entry
+            elif isinstance(entry, Output):
+                outputs[entry.text, entry.decoder, entry.steps] = entry
         shared = [text for text in texts if all(text.text in costs for costs in by_decoder.values())]
         paired = {key: [costs[text.text] for text in shared] for key, costs in by_decoder.items()}
-        return cls(conditions, shared, paired, skipped)
+        return cls(conditions, shared, paired, skipped, outputs)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -72,13 +78,28 @@ class Split:
     @property
     def nats(self) -> tuple[str, ...]:
         """The costs that were measured."""
+        if all(cost.parallel is None for costs in self.costs.values() for cost in costs):
+            return ()
         return (*NATS, "cache_cost") if self.conditions.cache else NATS
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        """The scores of what the decoders write that were measured."""
+        has_outputs = any(self.output_of(cost) for costs in self.costs.values() for cost in costs)
+        if self.conditions.refill:
+            return (*REFILL, *OUTPUT) if has_outputs else REFILL
+        return ("right_tokens", *OUTPUT) if has_outputs else ()
+
+    def output_of(self, cost: Cost) -> Output | None:
+        return self.outputs.get((cost.text, cost.decoder, cost.steps))
 
     def per_text(self) -> pl.DataFrame:
         """A row for each decoder, step budget and text. `text` is its place among those given, from 0."""
         columns = {"decoder": str, "steps": int, "text": int, "nfe": int, "rounds": int} | dict.fromkeys(SCORES, float)
         rows = (
-            cost.model_dump(include=set(columns)) | _scores(cost) for costs in self.costs.values() for cost in costs
+            cost.model_dump(include=set(columns)) | _scores(cost, self.output_of(cost))
+            for costs in self.costs.values()
+            for cost in costs
         )
         return pl.DataFrame(rows, schema=columns)
 
@@ -87,19 +108,21 @@ class Split:
         rows = (
             {"decoder": decoder, "steps": steps, "spans": len(costs)}
             | {"nfe": np.mean([cost.nfe for cost in costs]), "rounds": np.mean([cost.rounds for cost in costs])}
-            | dict(_means(_table(costs)))
+            | dict(_means(self._table(costs)))
             for (decoder, steps), costs in self.costs.items()
         )
         return SUMMARY.frame(rows).drop("format_version")
 
     def differences(self) -> pl.DataFrame:
         """For each pair of the summary's rows, the later one's scores less the earlier one's, paired text by text."""
-        tables = {key: _table(costs) for key, costs in self.costs.items()}
+        tables = {key: self._table(costs) for key, costs in self.costs.items()}
         names = {"decoder": str, "steps": int, "other_decoder": str, "other_steps": int}
-        rows = (
-            dict(zip(names, (*key, *other), strict=True)) | dict(_means(tables[key] - tables[other]))
-            for other, key in combinations(tables, 2)
-        )
+        # Two infinite scores have no difference.
+        with np.errstate(invalid="ignore"):
+            rows = [
+                dict(zip(names, (*key, *other), strict=True)) | dict(_means(tables[key] - tables[other]))
+                for other, key in combinations(tables, 2)
+            ]
         return pl.DataFrame(rows, schema=names | _SCORE_COLUMNS)
 
     def against_first(self) -> list[Row]:
@@ -111,30 +134,34 @@ class Split:
             if row["other_decoder"] == first and len({row["steps"], row["other_steps"]} - {None}) < 2
         ]
 
+    def _table(self, costs: list[Cost]) -> np.ndarray:
+        """(text, score), with NaN for what was not measured."""
+        return np.array([list(_scores(cost, self.output_of(cost)).values()) for cost in costs], float)
+
 
 def label(decoder: str, steps: int | None) -> str:
     return decoder if steps is None else f"{decoder}, T = {steps}"
 
 
 def with_error(row: Row, score: str, sign: str = "") -> str:
+    if row[score] is None:
+        return "–"
     digits, error = 3 if score in REFILL else 2, row[f"{score}_se"]
     return f"{row[score]:{sign}z.{digits}f}" + ("" if error is None else f" ± {error:.{digits}f}")
 
 
-def _scores(cost: Cost) -> dict[str, float | None]:
-    nats = sum(cost.parallel), sum(cost.serial), cost.sampling_cost
-    refill = (float(np.mean(cost.right)), float(all(cost.right))) if cost.right else (None, None)
-    return dict(zip(SCORES, (*nats, *refill, cost.cache_cost), strict=True))
-
-
-def _table(costs: list[Cost]) -> np.ndarray:
-    """(text, score), with NaN for what was not measured."""
-    return np.array([list(_scores(cost).values()) for cost in costs], float)
+def _scores(cost: Cost, output: Output | None) -> dict[str, float | None]:
+    nats = (sum(cost.parallel), sum(cost.serial), cost.sampling_cost) if cost.parallel and cost.serial else (None,) * 3
+    right = output.right if output else cost.right
+    refill = (float(np.mean(right)), float(all(right))) if right else (None, None)
+    written = (output.nll, output.entropy) if output else (None, None)
+    return dict(zip(SCORES, (*nats, *refill, cost.cache_cost, *written), strict=True))
 
 
 def _means(table: np.ndarray) -> Iterator[tuple[str, float | None]]:
     for score, values in zip(SCORES, table.T, strict=True):
-        measured = not np.isnan(values).any()
+        measured = not (np.isnan(values).any() or {np.inf, -np.inf} <= set(values))
         yield score, float(values.mean()) if measured else None
-        error = float(values.std(ddof=1) / np.sqrt(len(values))) if measured and len(values) > 1 else None
+        has_spread = len(values) > 1 and np.isfinite(values).all()
+        error = float(values.std(ddof=1) / np.sqrt(len(values))) if has_spread else None
         yield f"{score}_se", error

@@ -44,6 +44,20 @@ class Text(Settings):
     shown: list[str]
 
 
+class Output(Settings):
+    """What a decoder wrote into a span, by categorical sampling. Since version 2."""
+
+    text: int
+    decoder: str
+    steps: int | None
+    #: Whether a greedy refill wrote each token.
+    right: list[bool]
+    written: str
+    #: From left to right. Only an oracle makes it infinite.
+    nll: float = Field(allow_inf_nan=True)
+    entropy: float
+
+
 class Cost(Settings):
     """One decoder on one span. The lists have an entry for each token."""
 
@@ -55,34 +69,39 @@ class Cost(Settings):
     nfe: int
     rounds: int
     step: list[int]
-    parallel: list[float]
-    serial: list[float]
+    #: None for a decoder that looks at its draws or takes tokens back. Its passes and steps are those of its `Output`.
+    parallel: list[float] | None
+    serial: list[float] | None
     #: Whether a greedy refill wrote the token, where that was asked for.
     right: list[bool] | None
     #: `parallel` over the same steps with a cache, where that was asked for.
     cached: list[float] | None = None
 
     @property
-    def sampling_cost(self) -> float:
-        return sum(self.parallel) - sum(self.serial)
+    def sampling_cost(self) -> float | None:
+        return None if self.parallel is None or self.serial is None else sum(self.parallel) - sum(self.serial)
 
     @property
     def cache_cost(self) -> float | None:
-        return None if self.cached is None else sum(self.cached) - sum(self.parallel)
+        return None if self.cached is None or self.parallel is None else sum(self.cached) - sum(self.parallel)
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        lists = self.step, self.parallel, self.serial, self.right or self.step, self.cached or self.step
-        if len(set(map(len, lists))) > 1:
+        lists = self.step, self.parallel, self.serial, self.right, self.cached
+        if len({len(each) for each in lists if each is not None}) > 1 or (self.parallel is None) != (
+            self.serial is None
+        ):
             raise ValueError("its lists differ in length; delete that line, and its work will run again")
         return self
 
 
-Entry = SplitConditions | Text | Cost
-KINDS: dict[str, type[Entry]] = {"conditions": SplitConditions, "text": Text, "cost": Cost}
+Entry = SplitConditions | Text | Cost | Output
+KINDS: dict[str, type[Entry]] = {"conditions": SplitConditions, "text": Text, "cost": Cost, "output": Output}
 
 
 def key_of(entry: Entry) -> Hashable:
+    if isinstance(entry, Output):
+        return "output", entry.text, entry.decoder, entry.steps
     if isinstance(entry, Cost):
         return entry.text, entry.decoder, entry.steps
     return entry.text if isinstance(entry, Text) else "conditions"
@@ -122,6 +141,8 @@ def resume(
     changed = [number for number in now if number <= last and now[number] != stored.get(number)]
 
     def clash(_: Hashable, entry: Entry) -> str | None:
+        if isinstance(entry, Output):
+            return None
         if isinstance(entry, Text):
             return f"text {min(changed) + 1} has changed" if changed else None
         if isinstance(entry, Cost):
