@@ -227,12 +227,16 @@ def _written(
     seed = _seed(span, conditions)
     run = decode(model, contender.decoder, canvas=span.canvas(model.mask_id)[None], seed=seed)
     ids = run.tokens[0, span.first : span.last]
+    if _is_pretrained(model):
+        written = model.codec.tokenizer.decode(ids.tolist(), clean_up_tokenization_spaces=False)
+    else:
+        written = " ".join(map(str, ids))
     output = Output(
         text=span.number,
         decoder=contender.name,
         steps=contender.decoder.steps,
         right=_refilled(model, span, contender, seed),
-        written=model.codec.tokenizer.decode(ids.tolist()) if _is_pretrained(model) else " ".join(map(str, ids)),
+        written=written,
         nll=left_to_right_nll(model, run.tokens[0], span, batch_size),
         entropy=token_entropy(ids),
     )
