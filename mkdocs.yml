@@ -39,6 +39,7 @@ nav:
   - How to:
       - decoders.md
       - bench.md
+      - forecast.md
       - schedules.md
       - law.md
       - grammars.md

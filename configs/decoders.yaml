@@ -17,6 +17,7 @@
     - eb:gamma=1
     - eb:gamma=5
     - eb:gamma=20
+    - left
     - random
     - confidence
     - llada

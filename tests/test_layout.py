@@ -11,9 +11,9 @@ from conftest import ROOT
 SOURCE = ROOT / "src/unmasklab"
 #: Each imports only from those after it.
 ORDER = [
-    *("__main__", "cli", "report", "study", "harness", "training", "figures", "split", "bench", "generation"),
-    *("pretrained", "networks", "planning", "metrics", "decoders", "decoding", "guards", "constraints", "oracle"),
-    *("targets", "languages", "runtime", "core"),
+    *("__main__", "cli", "report", "study", "harness", "training", "forecasting", "figures", "split", "bench"),
+    *("generation", "pretrained", "networks", "planning", "metrics", "decoders", "decoding", "guards", "constraints"),
+    *("oracle", "targets", "languages", "runtime", "core"),
 ]
 MODULES = {
     ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): path

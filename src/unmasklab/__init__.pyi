@@ -24,6 +24,8 @@ from .decoding.loop import start as start
 from .decoding.loop import step as step
 from .decoding.run import Run as Run
 from .decoding.state import State as State
+from .forecasting.api import fit_profile as fit_profile
+from .forecasting.api import forecast as forecast
 from .generation.api import Generation as Generation
 from .generation.api import constraint_guard as constraint_guard
 from .generation.api import generate as generate
@@ -35,6 +37,7 @@ from .metrics.law import Law as Law
 from .metrics.law import law as law
 from .networks import load_checkpoint as load_checkpoint
 from .oracle.oracle import Oracle as Oracle
+from .oracle.profiles import Profile as Profile
 from .pretrained import load_model as load_model
 from .split.api import split_texts as split_texts
 from .targets.grammar import Grammar as Grammar

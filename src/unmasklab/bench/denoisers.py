@@ -1,4 +1,4 @@
-"""Denoiser specs: `oracle`, `oracle:slip=…`, a checkpoint's path, or `file.py:name`."""
+"""Denoiser specs: `oracle`, `oracle:slip=…`, `profile:…`, a checkpoint's path, or `file.py:name`."""
 
 import inspect
 from copy import copy
@@ -13,6 +13,7 @@ from unmasklab.core.protocols import Denoiser, check_denoiser
 from unmasklab.networks import load_checkpoint
 from unmasklab.oracle.imperfect import Flaws, ImperfectOracle
 from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.profiles import Profile, ProfiledOracle
 from unmasklab.runtime.files import digest, read_bytes
 from unmasklab.runtime.plugins import load_named, plugin_file, plugin_fingerprint
 
@@ -20,6 +21,8 @@ from unmasklab.runtime.plugins import load_named, plugin_file, plugin_fingerprin
 def standard_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> SpecOrObject:
     """An object that a spec would make again, such as `oracle.imperfect(slip=0.1)`, is spelt as that spec."""
     given = value_of(spec)
+    if isinstance(given, Profile):
+        return str(given)
     if type(given) is ImperfectOracle and _same(given.oracle, oracle) and (given.seed == seed or not given.flaws.noise):
         return given.flaws.spec("oracle")
     if _same(given, oracle):
@@ -28,13 +31,15 @@ def standard_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> SpecOrOb
         return spec
     if (flaws := Flaws.of_spec(spec)) is not None:
         return flaws.spec("oracle")
+    if (profile := Profile.of_spec(spec)) is not None:
+        return str(profile)
     return spec.strip() if plugin_file(spec) else str(Path(spec))
 
 
 def denoiser_fingerprint(spec: SpecOrObject) -> str | None:
     if isinstance(spec, NamedObject):
         return spec.fingerprint
-    if Flaws.of_spec(spec) is not None:
+    if Flaws.of_spec(spec) is not None or Profile.of_spec(spec) is not None:
         return None
     return plugin_fingerprint(spec) if plugin_file(spec) else digest(_read_checkpoint(Path(spec)))
 
@@ -45,6 +50,8 @@ def load_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> Denoiser:
         return _fitted(spec.value, spec.name, oracle)
     if (flaws := Flaws.of_spec(spec)) is not None:
         return flaws.applied_to(oracle, seed)
+    if (profile := Profile.of_spec(spec)) is not None:
+        return ProfiledOracle(oracle, profile, seed)
     if plugin_file(spec):
         return _fitted(load_named(spec, "denoiser", callable), spec, oracle)
     _read_checkpoint(Path(spec))
@@ -64,7 +71,8 @@ def _read_checkpoint(path: Path) -> bytes:
         return read_bytes(path)
     except InputError as error:
         raise InputError(
-            f"{error}; a denoiser is oracle, oracle:slip=…,smoothing=…,noise=…, a checkpoint, or file.py:name"
+            f"{error}; a denoiser is oracle, oracle:slip=…,smoothing=…,noise=…, profile:llada, "
+            "a checkpoint, or file.py:name"
         ) from None
 
 

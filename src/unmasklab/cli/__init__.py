@@ -14,7 +14,20 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from unmasklab.cli import cells, code_eval, generation, law, lm_eval, mend, networks, plans, rank, split, sweeps
+from unmasklab.cli import (
+    cells,
+    code_eval,
+    forecast,
+    generation,
+    law,
+    lm_eval,
+    mend,
+    networks,
+    plans,
+    rank,
+    split,
+    sweeps,
+)
 from unmasklab.cli.exits import exit_status
 from unmasklab.cli.flags import refuse_fractions
 from unmasklab.cli.printing import notices_once
@@ -38,6 +51,7 @@ COMMANDS: list[Callable[..., None]] = [
     sweeps.sweep,
     sweeps.report,
     rank.rank,
+    forecast.forecast,
     plans.plan,
     networks.train,
     networks.eval,

@@ -98,7 +98,7 @@ class ImperfectPrediction(TablePrediction):
             rows[dead_end[places // where.shape[1]]] = uniform
         if flaws.noise:
             row, slot = np.divmod(places, where.shape[1])
-            _add_noise(rows, mix(self._keys[row], slot).view(np.uint64), flaws.noise)
+            add_noise(rows, mix(self._keys[row], slot).view(np.uint64), flaws.noise)
         return rows
 
     def dead_end(self) -> Bools | None:
@@ -118,13 +118,16 @@ class ImperfectPrediction(TablePrediction):
 
     @cached_property
     def _keys(self) -> Ints:
-        """For each row, 64 bits that follow from the seed and the canvas."""
-        canvas = self._exact.canvas
-        return mix(mix(mix(np.array([self._seed]), np.array([-2])), np.arange(canvas.shape[1])), canvas).sum(axis=1)
+        return canvas_keys(self._exact.canvas, self._seed)
+
+
+def canvas_keys(canvas: Canvases, seed: int) -> Ints:
+    """For each row, 64 bits that follow from the seed and the canvas."""
+    return mix(mix(mix(np.array([seed]), np.array([-2])), np.arange(canvas.shape[1])), canvas).sum(axis=1)
 
 
 @compiled()
-def _add_noise(rows: Floats, keys: Ints, sigma: float) -> None:
+def add_noise(rows: Floats, keys: Ints, sigma: float) -> None:
     """Add normal noise to the log of each positive entry, and renormalise.
 
     Each token has two outputs of SplitMix64 from its row's key, which Box and Muller's rule turns into its noise.
