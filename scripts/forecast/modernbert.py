@@ -1,4 +1,4 @@
-"""Measure ModernBERT-base on five small tasks, and forecast each from a profile that is fitted to the other four.
+"""Measure ModernBERT-base on four small tasks, and forecast each from a profile that is fitted to the other three.
 
     python scripts/forecast/modernbert.py
 
@@ -35,7 +35,7 @@ def main():
         others = [other for other in SLOTS if other != task]
         tasks = [{"answers": answers[other], "slots": SLOTS[other], "measured": rows[other]} for other in others]
         profile = ul.fit_profile(tasks, MODEL)
-        guessed = np.mean([guess(task, other) for other in others if serial[other]], axis=0)
+        guessed = np.mean([guess(task, other) for other in others], axis=0)
         lines.append([error(task, one) for one in (forecast(task, profile), forecast(task, ul.Profile()), guessed)])
         print(f"{task} ({serial[task]:.2f}): {np.round(lines[-1], 1)} with {profile}")
     print(f"mean: {np.mean(lines, axis=0).round(1)}")

@@ -1,4 +1,4 @@
-"""Five small tasks with several right answers each, and ModernBERT-base's greedy accuracy on them."""
+"""Four small tasks, and ModernBERT-base's greedy accuracy on them."""
 
 from itertools import permutations
 
@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 import unmasklab as ul
 
 MODEL = "answerdotai/ModernBERT-base"
-SLOTS = {"copy": 5, "one_name": 2, "two_first_names": 3, "two_names": 5, "any_order": 5}
+SLOTS = {"copy": 5, "one_name": 2, "two_first_names": 3, "two_names": 5}
 DECODERS = ("left", "random", "confidence")
 PROMPTS = 20
 
@@ -20,14 +20,12 @@ def prompts_of(task):
     for _ in range(PROMPTS):
         first, last = (list(rng.choice(names, 3, replace=False)) for names in (FIRST_NAMES, LAST_NAMES))
         full = [f"{one} {other}" for one, other in zip(first, last, strict=True)]
-        names = first if task in ("two_first_names", "any_order") else full
+        names = first if task == "two_first_names" else full
         race = "The runners were {}, {} and {}.".format(*names)
         if task == "copy":
             yield "We met {} and {}. Yes, we met".format(*full), [" {} and {}".format(*full)]
         elif task == "one_name":
             yield f"{race} The winner was", [f" {name}" for name in names]
-        elif task == "any_order":
-            yield f"{race} They finished in the order", [" {}, {} and {}".format(*row) for row in permutations(names)]
         else:
             yield f"{race} The two fastest were", [" {} and {}".format(*pair) for pair in permutations(names, 2)]
 

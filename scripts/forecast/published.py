@@ -83,6 +83,11 @@ def report(table, outcomes, model, scaled):
         lines.append([errors[task][fitted(others)], errors[task][EXACT], guessed, errors[task][fitted(SLOTS)]])
         print(f"{task}: {np.round(lines[-1], 1)} with {fitted(others)}")
     print(f"mean: {np.mean(lines, axis=0).round(1)}; all three give {fitted(SLOTS)}")
+    for task in SLOTS if scaled else ():
+        speeds = outcomes[task][fitted(SLOTS)].tokens_per_step[: len(rows[task])]
+        ratios = speeds / rows[task]["tokens_per_step"].to_numpy()
+        below_one = np.flatnonzero(rows[task]["decoder"] == "threshold")[1:]
+        print(f"{task}: threshold's speed over the published one, for θ < 1: {np.median(ratios[below_one]):.1f}")
 
 
 def main(path):

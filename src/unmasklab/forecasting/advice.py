@@ -20,7 +20,8 @@ def fastest(frame: pl.DataFrame, wanted: float) -> dict[str, Any] | None:
 
 def advice(frame: pl.DataFrame, wanted: float) -> str:
     if (row := fastest(frame, wanted)) is not None:
-        return f"The fastest decoder that is forecast to reach {100 * wanted:g}% is {_described(row)}."
+        caveat = " A real model may need twice as many steps there." if row["steps"] is None else ""
+        return f"The fastest decoder that is forecast to reach {100 * wanted:g}% is {_described(row)}.{caveat}"
     best = frame.sort("accuracy", "tokens_per_step", descending=True).row(0, named=True)
     return f"No decoder is forecast to reach {100 * wanted:g}%. The nearest is {_described(best)}."
 
