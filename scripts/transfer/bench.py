@@ -10,13 +10,13 @@ PASSES = 3
 KNOBS = {"eb:gamma": (0.001, 60), "threshold:theta": (1, 0.01), "bisect:gamma": (0.001, 60)}
 
 
-def decoders(slots, eb, threshold, bisect, schedule_steps=(3, 3, 4)):
+def decoders(slots, eb, threshold, bisect, schedule_steps=(3, 3, 4), passes=PASSES):
     """Specs and steps for a span of `slots`. Blocks and fronts keep their share of it."""
-    ranked = ["confidence", "entropy", "margin", "halton", "random", f"confidence:block={slots // PASSES}"]
+    ranked = ["confidence", "entropy", "margin", "halton", "random", f"confidence:block={slots // passes}"]
     schedules = ["uniform", f"gaussian:sigma={slots / 12:g}", f"gaussian:sigma={slots / 3:g}"]
     unbudgeted = [f"{knob}={value:g}" for knob, value in zip(KNOBS, (eb, threshold, bisect), strict=True)]
     return [
-        *((spec, PASSES) for spec in ranked),
+        *((spec, passes) for spec in ranked),
         *zip(schedules, schedule_steps, strict=True),
         *((spec, None) for spec in unbudgeted),
     ]
@@ -26,17 +26,23 @@ def at_equal_passes(denoiser, starts):
     def passes(spec, steps=None):
         return ul.decode(denoiser, ul.load_decoder(spec, steps), canvas=starts[:100]).nfe.mean()
 
+    slots = int((starts[0] == denoiser.mask_id).sum())
+    knobs = knobs_for(PASSES, passes)
+    return decoders(slots, *knobs) if slots == 6 else decoders(slots, *knobs, schedule_steps=(3, 3, 3))
+
+
+def knobs_for(wanted, passes):
+    """By bisection, the value of each of KNOBS at which `passes(spec)` is nearest to `wanted`."""
+
     def setting(knob, many, few):
         tried = {}
         for _ in range(7):
             value = float(f"{np.sqrt(many * few):.2g}")
             tried[value] = passes(f"{knob}={value}")
-            many, few = (value, few) if tried[value] > PASSES else (many, value)
-        return min(tried, key=lambda value: abs(tried[value] - PASSES))
+            many, few = (value, few) if tried[value] > wanted else (many, value)
+        return min(tried, key=lambda value: abs(tried[value] - wanted))
 
-    slots = int((starts[0] == denoiser.mask_id).sum())
-    knobs = [setting(knob, *ends) for knob, ends in KNOBS.items()]
-    return decoders(slots, *knobs) if slots == 6 else decoders(slots, *knobs, schedule_steps=(3, 3, 3))
+    return [setting(knob, *ends) for knob, ends in KNOBS.items()]
 
 
 def scores(target, length, prompts, noise, samples, seed=0, specs=None):

@@ -31,14 +31,14 @@ def measure(name, part, count, decoders, span=6):
         progress_bar(f"{name}, {part}", count) as advance,
     ):
         for number in range(count):
-            window = _window(model.codec, texts(KINDS[number % 2], part)[number // 2], number, span)
+            window = window_of(model.codec, texts(KINDS[number % 2], part)[number // 2], number, span)
             entries.append(Text(text=number, tokens="", shown=[]))
             entries += measure_span(model, window, contenders, conditions, seen=seen)
             advance(1)
     return Split.of(conditions, entries)
 
 
-def _window(codec, text, number, span):
+def window_of(codec, text, number, span):
     """A span with its full context on both sides."""
     ids = codec.encode(text)
     first = np.random.default_rng([0, number]).integers(CONTEXT, len(ids) - span - CONTEXT + 1)

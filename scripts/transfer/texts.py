@@ -13,8 +13,9 @@ PARTS = {"pilot": (0, 1), "fit": (1, 6), "held_out": (6, 10), "fresh": (10, 15),
 WORDS = 22
 
 
-def texts(kind, part):
-    everything = {"code": _code, "prose": _prose}[kind]()
+def texts(kind, part, words=WORDS):
+    """Prose comes in pieces of so many `words`."""
+    everything = _code() if kind == "code" else _prose(words)
     first, last = (len(everything) * edge // 20 for edge in PARTS[part])
     return everything[first:last]
 
@@ -32,13 +33,13 @@ def _code():
 
 
 @cache
-def _prose():
+def _prose(size):
     """The paragraphs of the language reference, in pieces of equally many words."""
     found = []
     for paragraph in re.split(r"\n\s*\n", "\n\n".join(topics.values())):
         words = re.sub(r'["*]', "", paragraph).split()
-        pieces = (words[first : first + WORDS] for first in range(0, len(words) - WORDS + 1, WORDS))
-        found += [" ".join(piece) for piece in pieces if sum(word.isalpha() for word in piece) >= 0.7 * WORDS]
+        pieces = (words[first : first + size] for first in range(0, len(words) - size + 1, size))
+        found += [" ".join(piece) for piece in pieces if sum(word.isalpha() for word in piece) >= 0.7 * size]
     return _shuffled(text.replace("’", "'") for text in found)
 
 

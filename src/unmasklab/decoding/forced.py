@@ -69,5 +69,5 @@ class Forced(Chance):
 
     def _refusal(self, deed: str) -> LooksAtDraws:
         return LooksAtDraws(
-            f"the decoder {self._name} {deed}, so its error in nats is not defined; judge it by marginal_tv or by `law`"
+            f"the decoder {self._name} {deed}, so its error in nats is not defined; judge it by tv_at_least or by `law`"
         )
