@@ -178,9 +178,11 @@ class Reply:
         repairs = []
         for part in self.parts:
             assert part.mended
-            repairs += [Repair(part.start, "", part.opening)] * bool(part.opening)
+            if part.opening:
+                repairs.append(Repair(part.start, "", part.opening))
             repairs += [replace(one, start=part.start + one.start) for one in part.mended.repairs]
-            repairs += [Repair(part.start + len(part.written), "", part.closing)] * bool(part.closing)
+            if part.closing:
+                repairs.append(Repair(part.start + len(part.written), "", part.closing))
         return tuple(repairs)
 
     def around(self, left_out: list[Part]) -> list[str]:

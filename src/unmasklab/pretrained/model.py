@@ -27,7 +27,7 @@ from unmasklab.pretrained.text import PADDING, Codec
 from unmasklab.runtime.files import digest
 
 #: Some rows of a call, their logits at the wanted slots, and those at any others.
-Part = tuple[slice, Tensor, LogitsAt]
+PassedRows = tuple[slice, Tensor, LogitsAt]
 
 
 class PretrainedModel(Denoiser):
@@ -98,7 +98,7 @@ class PretrainedModel(Denoiser):
             lambda group: StoredPass(self._passes, self._pack, opening[groups == group], block[groups == group])
         )
 
-        def cached_parts(cache: str, asked: Canvases, rows: RowInts, wanted: SlotFlags) -> Iterator[Part]:
+        def cached_parts(cache: str, asked: Canvases, rows: RowInts, wanted: SlotFlags) -> Iterator[PassedRows]:
             for run in runs_of(groups[rows]):
                 group = groups[rows[run.start]]
                 # A group's rows are neighbours.
@@ -176,7 +176,9 @@ class PretrainedModel(Denoiser):
         lengths = (canvas != PADDING).sum(axis=1)
         return ((np.diff(lengths, prepend=lengths[0]) != 0) & (self.family.attention is None)).cumsum()
 
-    def _predict(self, canvas: Canvases, wanted: SlotFlags, passes: Iterator[Part] | None = None) -> LogitsPrediction:
+    def _predict(
+        self, canvas: Canvases, wanted: SlotFlags, passes: Iterator[PassedRows] | None = None
+    ) -> LogitsPrediction:
         """Makes the logits of the `wanted` slots now, and the others when they are asked for."""
         self.codec.check_fits(int((canvas != PADDING).sum(axis=1).max()))
         full = ((run, *self._full_pass(canvas[run], wanted[run])) for run in runs_of(self._groups(canvas)))
@@ -202,7 +204,7 @@ class PretrainedModel(Denoiser):
 
     def _from_stored(
         self, cache: str, stored: StoredPass, canvas: Canvases, rows: RowInts, wanted: SlotFlags
-    ) -> Iterator[Part]:
+    ) -> Iterator[PassedRows]:
         if np.array_equal(canvas, stored.canvas[rows]):
             yield slice(0, len(rows)), stored.logits_at(rows, wanted), partial(stored.logits_at, rows)
             return

@@ -23,7 +23,7 @@ SEPARATORS = "\t;,"
 _EXCELS_LINE = re.compile(r'\s*"?sep=([^\s"]|\t)"?[,;\t ]*\n', re.IGNORECASE)
 
 
-class Table(NamedTuple):
+class CsvRows(NamedTuple):
     separator: str
     #: The rows that hold anything, by the line on which each starts, without empty cells at their ends.
     rows: dict[int, list[str]]
@@ -79,7 +79,7 @@ def parse_json_lines(text: str, place: object, *, parse_float: Callable[[str], A
 
 def parse_table(
     text: str, place: object, begins: Callable[[list[str]], bool], default: str = ",", *, keep_spaces: bool = False
-) -> Table:
+) -> CsvRows:
     """`begins` knows the cells of a table's first row, and the separator is the one that gives such a row soonest.
 
     Excel's `sep=` line overrules that, and `default` serves where none does. Spaces before a cell are padding,
@@ -90,7 +90,7 @@ def parse_table(
     else:
         starts = {mark: line for mark in SEPARATORS if (line := _start(text, mark, begins))}
         separator = min(starts, key=starts.__getitem__, default=default)
-    return Table(separator, dict(_rows(text, place, separator, keep_spaces)))
+    return CsvRows(separator, dict(_rows(text, place, separator, keep_spaces)))
 
 
 def _numbered(text: str) -> dict[int, str]:

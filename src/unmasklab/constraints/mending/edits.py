@@ -25,7 +25,7 @@ GUESS = 510
 NEAR_END = 1_000
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     """`written` takes the place of the characters from `start` to `end`."""
 
     start: int

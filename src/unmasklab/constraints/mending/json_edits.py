@@ -19,7 +19,7 @@ from unmasklab.constraints.mending.edits import (
     REPEAT,
     RESPELL,
     TRIM,
-    Edit,
+    TextEdit,
     dropping,
 )
 from unmasklab.constraints.mending.json_outline import PIECE, WORD, Outline
@@ -55,7 +55,7 @@ class JsonEditor:
     def __init__(self, text: str, first: Place, outline: Outline) -> None:
         self.text, self.first, self.outline, self.steps = text, first, outline, 0
         self.tiers = [(RESPELL, self._respellings), (REPEAT, self._marks), (DROP, self._content)]
-        self._strings: dict[int, list[tuple[Edit, str]]] = {}
+        self._strings: dict[int, list[tuple[TextEdit, str]]] = {}
         self._gaps = {gap.end(): gap.start() for gap in re.finditer(r"[ \t\r\n]+", text)}
         self._ended: set[Place] = set()
         self._bare_text = text.strip().rstrip(".")
@@ -64,7 +64,7 @@ class JsonEditor:
     def starts(self) -> Iterator[Move[Place]]:
         text, start = self.text, self._skip(0)
         if not self.outline.start:
-            yield Edit(0, 0, ""), start, self.first
+            yield TextEdit(0, 0, ""), start, self.first
         takes_scalars = any(mark not in "[{ \t\r\n" for mark, _ in self.first.options())
         for found in _STARTS.finditer(text, self.outline.start):
             position, opens = found.start(), found[0] in "[{("
@@ -79,7 +79,7 @@ class JsonEditor:
     def read(self, position: int, place: Place) -> Move[Place] | None:
         found = PIECE.match(self.text, position)
         if found is None:
-            return (Edit(position, position, ""), position, None) if place.accepts else None
+            return (TextEdit(position, position, ""), position, None) if place.accepts else None
         piece, end = found[0], found.end()
         # The space ends a number, so that `1 2` is never read as 12.
         onward = place.read(piece if piece in "[]{},:" else piece + " ")
@@ -87,7 +87,7 @@ class JsonEditor:
             # A quote that nothing closes was followed to the end.
             self.steps += (len(self.text) - position if piece == '"' else len(piece)) // LONG
             return None
-        return Edit(position, end, piece, 0, False, piece not in "[]{},:"), self._skip(end), onward
+        return TextEdit(position, end, piece, 0, False, piece not in "[]{},:"), self._skip(end), onward
 
     def _is_whole(self, position: int) -> bool:
         """Whether an object starts here, and the answer is no list that could hold several."""
@@ -102,7 +102,7 @@ class JsonEditor:
         """Where the last piece ended."""
         return self._gaps.get(position, position)
 
-    def _tried(self, place: Place, edits: Iterator[Edit]) -> Iterator[Move[Place]]:
+    def _tried(self, place: Place, edits: Iterator[TextEdit]) -> Iterator[Move[Place]]:
         for edit in edits:
             self.steps += 1 + len(edit.written) // LONG
             ending = " " if edit.written[-1:] not in "[]{},:" else ""
@@ -115,11 +115,11 @@ class JsonEditor:
         if place.accepts:
             yield self.outline.afterword(self._behind(position), self._is_whole(position)), len(self.text), None
         if noise := _NOISE.match(self.text, position):
-            yield Edit(position, noise.end(), "", TRIM), self._skip(noise.end()), place
+            yield TextEdit(position, noise.end(), "", TRIM), self._skip(noise.end()), place
         if self.text[position] not in "[]{},:" and _expects(place):
             yield from self._tried(place, self._scalars(position, place))
 
-    def _scalars(self, position: int, place: Place) -> Iterator[Edit]:
+    def _scalars(self, position: int, place: Place) -> Iterator[TextEdit]:
         """Other readings of the string, number or word that starts here."""
         if position not in self._strings:
             edits, quotes = strings(self.text, position)
@@ -137,7 +137,7 @@ class JsonEditor:
                 if not (is_quoted and place.read(quoted)):
                     # The comma in a number may be a point, or part two numbers.
                     joins = "," in word and value[0] not in "[{"
-                    yield Edit(start, end, value, RESPELL if cost == BARE_WORD else cost, content or joins, True)
+                    yield TextEdit(start, end, value, RESPELL if cost == BARE_WORD else cost, content or joins, True)
                 if not is_quoted and (value == "null" or place.read(value + " ")):
                     continue
                 is_quoted = True
@@ -146,19 +146,19 @@ class JsonEditor:
             if not takes_strings:
                 if not is_key and (keeps or word == self._bare_text):
                     for name, more, is_guess in near_constants(word[:LONGEST_NAME].lower()):
-                        yield Edit(start, end, name, cost + more, content or is_guess, True)
+                        yield TextEdit(start, end, name, cost + more, content or is_guess, True)
                 continue
             if quoted != self.text[start:end] and (keeps or place is not self.first):
-                yield Edit(start, end, quoted, cost, content, keeps)
+                yield TextEdit(start, end, quoted, cost, content, keeps)
             if len(word) <= LONGEST_NAME:
                 self.steps += len(_names(place)) // LONG
                 for name, more, is_guess in _near_names(place, word):
                     if keeps or not is_guess:
-                        yield Edit(start, end, name, cost + more, content or is_guess, True)
+                        yield TextEdit(start, end, name, cost + more, content or is_guess, True)
         if place is self.first and not self._nests and self.text[position] not in "\"'":
             whole = self.text[position:].rstrip()
             if position == self._skip(0) and not whole.startswith("```") and whole.count('"') % 2 == 0:
-                yield Edit(position, position + len(whole), as_json(whole), REPEAT - 1, False, True)
+                yield TextEdit(position, position + len(whole), as_json(whole), REPEAT - 1, False, True)
 
     def _marks(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if not place.accepts:
@@ -169,30 +169,30 @@ class JsonEditor:
             for edit in chain(self._repeats(position, place), self._dropped_marks(position, place)):
                 yield edit, self._skip(edit.end), place
 
-    def _new_marks(self, position: int, place: Place) -> Iterator[Edit]:
+    def _new_marks(self, position: int, place: Place) -> Iterator[TextEdit]:
         behind, mark = self._behind(position), self.text[position : position + 1]
         # Closing a list or an object at once makes it an empty one. After a key, it may well have been.
         emptying = (
             MAKE_UP if place.fresh and not self.text[max(behind - 8, 0) : behind - 1].rstrip().endswith(":") else 0
         )
         for closing in "]}":
-            yield Edit(behind, behind, closing, MARK + TRIM * (mark == ",") + emptying, place.fresh)
+            yield TextEdit(behind, behind, closing, MARK + TRIM * (mark == ",") + emptying, place.fresh)
         if mark in ("", "`", "<") and (ending := self._ending(place))[1:] and not ending.strip("]}"):
             # A text that was cut short has one fault, however many brackets it lacks.
-            yield Edit(behind, behind, ending, MARK + TRIM * (len(ending) - 1) + emptying, place.fresh)
+            yield TextEdit(behind, behind, ending, MARK + TRIM * (len(ending) - 1) + emptying, place.fresh)
         if not mark:
             return
-        yield Edit(behind, behind, ",", MARK)
-        yield Edit(behind, behind, ":", MARK)
+        yield TextEdit(behind, behind, ",", MARK)
+        yield TextEdit(behind, behind, ":", MARK)
         if mark not in ",:":
-            yield Edit(position, position, "{", MARK, mark == "}")
+            yield TextEdit(position, position, "{", MARK, mark == "}")
             # Where anything may stand, lists in lists would never end.
             if not (place.read("[[[[") and place.read("0]")):
-                yield Edit(position, position, "[", MARK, mark == "]")
+                yield TextEdit(position, position, "[", MARK, mark == "]")
         if mark in _OTHER_MARKS and not (mark in "]}" and self.outline.balanced):
-            yield Edit(position, position + 1, _OTHER_MARKS[mark], REPEAT if mark in "()" else MARK + REPEAT)
+            yield TextEdit(position, position + 1, _OTHER_MARKS[mark], REPEAT if mark in "()" else MARK + REPEAT)
 
-    def _unglued(self, position: int, place: Place) -> Iterator[Edit]:
+    def _unglued(self, position: int, place: Place) -> Iterator[TextEdit]:
         """A token such as `":"` is lost, so a key and a value have run together. The key's name tells where."""
         if not (found := _GLUED.match(self.text, position)):
             return
@@ -200,12 +200,12 @@ class JsonEditor:
         if _expects(place) == "key":
             for name in () if found["colon"] else _names(place):
                 if word.startswith(name) and word != name:
-                    yield Edit(position, start + len(name), as_json(name), MARK, False, True)
+                    yield TextEdit(position, start + len(name), as_json(name), MARK, False, True)
         elif found["colon"]:
             for cut in range(max(len(word) - LONGEST_KEY, 1), len(word)):
                 value = as_json(word[:cut]) if start > position else word[:cut]
                 if (onward := place.read(value + ",")) and word[cut:] in _names(onward):
-                    yield Edit(position, start + cut, value, MARK, False, True)
+                    yield TextEdit(position, start + cut, value, MARK, False, True)
             self.steps += min(len(word), LONGEST_KEY) * (1 + len(word) // LONG)
 
     def _ending(self, place: Place) -> str:
@@ -214,7 +214,7 @@ class JsonEditor:
             self.steps += MOST_TRIED * STATE_STEPS // 4 if place.ending is None else len(place.ending) * 4
         return place.ending or ""
 
-    def _repeats(self, position: int, place: Place) -> Iterator[Edit]:
+    def _repeats(self, position: int, place: Place) -> Iterator[TextEdit]:
         text, mark, behind = self.text, self.text[position], self._behind(position)
         self.steps += REPEAT_STEPS
         bracket, has_commas = self.outline.around(position)
@@ -228,29 +228,29 @@ class JsonEditor:
                 if (is_item or spans_items) and _HOLDS_VALUE.search(dropped):
                     # Equal items may have lost the comma between them. In a list without any, they have.
                     if has_commas and not spans_items:
-                        yield Edit(start, end, "", REPEAT, True)
+                        yield TextEdit(start, end, "", REPEAT, True)
                 elif dropped:
                     is_nested = not dropped.strip("[") and place.read(text[position : end + 1])
                     is_paired = self.outline.balanced and not dropped.strip("]}")
-                    yield Edit(start, end, "", dropping(1) if is_paired else MARK + REPEAT if is_nested else REPEAT)
+                    yield TextEdit(start, end, "", dropping(1) if is_paired else MARK + REPEAT if is_nested else REPEAT)
 
-    def _dropped_marks(self, position: int, place: Place) -> Iterator[Edit]:
+    def _dropped_marks(self, position: int, place: Place) -> Iterator[TextEdit]:
         text, mark = self.text, self.text[position]
         # A bracket that may open here is more likely to have lost its partner than to be a stray one.
         opens = mark in "[{" and place.read(mark) is not None
         if text.startswith("...", position) or mark == "…":
             # Something was left out here.
-            yield Edit(position, position + (1 if mark == "…" else 3), "", MARK, True)
+            yield TextEdit(position, position + (1 if mark == "…" else 3), "", MARK, True)
         elif (
             (mark == ":" and text[self._behind(position) - 1] not in ",:[{")
             or (mark in "[]{}" and self.outline.balanced)
             or _SIGN.match(text, position)
         ):
             # These say what belongs to what.
-            yield Edit(position, position + 1, "", dropping(1), True)
+            yield TextEdit(position, position + 1, "", dropping(1), True)
         elif not (mark.isalnum() or (opens and place is self.first) or _SOUND_STRING.match(text, position)):
             cost = MARK + REPEAT * (opens or mark == "\\")
-            yield Edit(position, position + 1, "", cost, mark == "." or is_symbol(text, position))
+            yield TextEdit(position, position + 1, "", cost, mark == "." or is_symbol(text, position))
 
     def _content(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if place.accepts:
@@ -262,7 +262,7 @@ class JsonEditor:
         if mark not in "[]{},:":
             end = PIECE.match(text, position).end()  # type: ignore[union-attr]
             values = max(self.outline.count(position, end), 1)
-            yield Edit(position, end, "", dropping(values), True), self._skip(end), place
+            yield TextEdit(position, end, "", dropping(values), True), self._skip(end), place
         if mark not in "]}:" and place is not self.first:
             start = self._skip(position + 1) if mark == "," else position
             end = self.outline.member_end(start)
@@ -271,9 +271,9 @@ class JsonEditor:
             if place.fresh and text[end : end + 1] == ",":
                 end = self._skip(end + 1)
             if place.fresh or mark == ",":
-                yield Edit(position, end, "", cost, True), self._skip(end), place
+                yield TextEdit(position, end, "", cost, True), self._skip(end), place
 
-    def _made_up(self, position: int, place: Place) -> Iterator[Edit]:
+    def _made_up(self, position: int, place: Place) -> Iterator[TextEdit]:
         text, behind = self.text, self._behind(position)
         wants_value = _expects(place) == "value"
         if wants_value and position < len(text) and text[position] not in ",]}":
@@ -282,23 +282,23 @@ class JsonEditor:
             if place is not self.first and (value := _first_value(self._ending(place))):
                 # A little dearer than dropping a key with its value, or than guessing a name.
                 cost = _making(value) + MARK + self.outline.dropping(position, end) - dropping(1)
-                yield Edit(position, end, value, cost, True)
+                yield TextEdit(position, end, value, cost, True)
         elif wants_value and not place.fresh and (value := _first_value(self._ending(place))):
-            yield Edit(position, position, value, _making(value), True)
+            yield TextEdit(position, position, value, _making(value), True)
         elif _expects(place) == "key" and text[position : position + 1] not in ",:]}" and self.outline.depth(position):
             # A value has lost its key, or some members have lost the object around them.
             for name in _names(place)[:MOST_NAMES]:
                 for opening in ("", "{"):
-                    yield Edit(position, position, f"{as_json(name)}: {opening}".rstrip(), GUESS + TRIM, True)
+                    yield TextEdit(position, position, f"{as_json(name)}: {opening}".rstrip(), GUESS + TRIM, True)
         if text[position : position + 1] in ("", "]", "}", "`", "<") and (rest := _members(self._ending(place))):
-            yield Edit(behind, behind, rest, _making(rest), True)
+            yield TextEdit(behind, behind, rest, _making(rest), True)
 
-    def _nearest(self, position: int, place: Place) -> Iterator[Edit]:
+    def _nearest(self, position: int, place: Place) -> Iterator[TextEdit]:
         """A number rounded, a string fitted to its pattern, or as much of one as may stand."""
         found = PIECE.match(self.text, position)
         assert found
         if NUMBER.fullmatch(found[0]) and (number := other_value(found[0])):
-            yield Edit(position, found.end(), str(round(Decimal(number))), dropping(1) - TRIM, True, True)
+            yield TextEdit(position, found.end(), str(round(Decimal(number))), dropping(1) - TRIM, True, True)
         if not place.read('"') or _names(place) or place.read(found[0]) or position not in self._strings:
             return
         for edit, quoted in self._strings[position][:1]:
@@ -309,7 +309,7 @@ class JsonEditor:
                     fitted, steps = nearest_text(edit.written, term)
                     self.steps += steps
                     cost = max(fitted.cost, DROP)
-                    yield Edit(position, edit.end, as_json(fitted.written), cost, fitted.content, True)
+                    yield TextEdit(position, edit.end, as_json(fitted.written), cost, fitted.content, True)
             longest, reached = 0, place
             for size, character in enumerate(quoted[:-1], start=1):
                 if not (onward := reached.read(character)):
@@ -317,7 +317,7 @@ class JsonEditor:
                 reached, self.steps = onward, self.steps + 1
                 longest = size if size > 1 and character != "\\" and reached.read('" ') else longest
             if longest:
-                yield Edit(position, edit.end, quoted[:longest] + '"', MAKE_UP, True, True)
+                yield TextEdit(position, edit.end, quoted[:longest] + '"', MAKE_UP, True, True)
 
 
 def _expects(place: Place) -> str | None:

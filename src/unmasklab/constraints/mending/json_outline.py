@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 
-from unmasklab.constraints.mending.edits import ASIDE, EACH_DROPPED, MARK, RESPELL, TRIM, Edit, between, dropping
+from unmasklab.constraints.mending.edits import ASIDE, EACH_DROPPED, MARK, RESPELL, TRIM, TextEdit, between, dropping
 from unmasklab.constraints.mending.symbols import cuts_symbol
 
 STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -114,7 +114,7 @@ class Outline:
         owner = self._owners[index - 1] if index else None
         return "" if owner is None else self.text[owner], owner in self._with_commas
 
-    def preamble(self, end: int, opens: bool, is_another: bool) -> Edit:
+    def preamble(self, end: int, opens: bool, is_another: bool) -> TextEdit:
         """`opens` says that the value starts with a bracket of its own, and `is_another` that nothing holds it."""
         follows = self.text[max(end - 40, 0) : end].rstrip().endswith((",", "]", "}"))
         adjoins = self.depth(end) > 0 or not opens or (follows and not is_another)
@@ -122,14 +122,14 @@ class Outline:
         more = MARK * self.depth(end) + RESPELL * (follows and is_another)
         return self._trimming(0, end, adjoins, not opens, more)
 
-    def afterword(self, start: int, is_another: bool) -> Edit:
+    def afterword(self, start: int, is_another: bool) -> TextEdit:
         """`is_another` says that a second answer starts there, which can be no part of the first."""
         goes_on = not is_another and _MORE_VALUES.match(self.text, start) is not None
         is_open = self.depth(start) > 0 and not FENCE.match(self.text, start)
         adjoins = goes_on or is_open or self.text.startswith(",", start)
         return self._trimming(start, len(self.text), adjoins, self.text[start - 1] not in "]}", least=goes_on)
 
-    def _trimming(self, start: int, end: int, adjoins: bool, is_bare: bool, more: int = 0, least: int = 0) -> Edit:
+    def _trimming(self, start: int, end: int, adjoins: bool, is_bare: bool, more: int = 0, least: int = 0) -> TextEdit:
         """Beside a value that `is_bare` of brackets, any number, string or symbol may belong to it."""
         values = max(self.count(start, end), least)
         cost = self.dropping(start, end) if adjoins and values else ASIDE * values
@@ -137,4 +137,4 @@ class Outline:
         is_answer = values > 1 and between(self._followed, start, end) > 0
         loose = is_bare * (between(self._loose, start, end) + cuts_symbol(self.text, start, end))
         cost += EACH_DROPPED * loose
-        return Edit(start, end, "", TRIM + more + cost, is_answer or (adjoins and values > 0) or loose > 0)
+        return TextEdit(start, end, "", TRIM + more + cost, is_answer or (adjoins and values > 0) or loose > 0)

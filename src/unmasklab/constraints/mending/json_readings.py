@@ -8,7 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 
-from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, RESPELL, Edit, dropping
+from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, RESPELL, TextEdit, dropping
 from unmasklab.constraints.mending.json_outline import FENCE, WORD
 from unmasklab.constraints.schemas.lexemes import ESCAPES
 
@@ -65,7 +65,7 @@ def other_value(word: str) -> str | None:
     return _WORDS.get(word.lower())
 
 
-def strings(text: str, start: int) -> tuple[list[Edit], int]:
+def strings(text: str, start: int) -> tuple[list[TextEdit], int]:
     """The strings that may start here, and how many quotes were looked at.
 
     Each edit has the string's own characters, not yet written as JSON.
@@ -79,7 +79,7 @@ def strings(text: str, start: int) -> tuple[list[Edit], int]:
     return list(_opened(text, start, opening, bare, escaped)), len(bare) + len(escaped)
 
 
-def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[int]) -> Iterator[Edit]:
+def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[int]) -> Iterator[TextEdit]:
     closing, first = QUOTES[opening], start + len(opening)
     ends = [at for at in bare[1:] if _AFTER_VALUE.match(text, at + len(closing))]
     # An escaped quote can close a path, but is the last resort.
@@ -96,16 +96,16 @@ def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[
         # The first quote of a pair opens something. One that looks like a closing one may end this string.
         may_join = raw > 1 and not is_code and _CLOSES.match(text, bare[0]) is not None
         cost += dropping(3) * joins or (JOIN + MARK) * may_join
-        yield Edit(start, end + len(closing), _unescaped(body), cost, joins > 0 or may_join, True)
+        yield TextEdit(start, end + len(closing), _unescaped(body), cost, joins > 0 or may_join, True)
     # A quote before a delimiter closes a string, and opens none.
     stop = bare[0] if bare else len(text)
     if _DELIMITER.match(text, stop + len(closing)) or _DELIMITER.match(text, first):
         return
     for rank, end in enumerate(_open_ends(text, first, stop)):
         # A string that the text's end cuts short has lost some of its content.
-        yield Edit(start, end, _unescaped(text[first:end]), UNCLOSED + rank, end == len(text), True)
+        yield TextEdit(start, end, _unescaped(text[first:end]), UNCLOSED + rank, end == len(text), True)
     if other := _OTHER_QUOTE.match(text, first, stop):
-        yield Edit(start, other.end(), _unescaped(other[0][:-1]), OTHER_QUOTE, False, True)
+        yield TextEdit(start, other.end(), _unescaped(other[0][:-1]), OTHER_QUOTE, False, True)
 
 
 def _quotes(text: str, first: int, closing: str) -> tuple[list[int], list[int]]:
@@ -136,24 +136,24 @@ def _open_ends(text: str, first: int, stop: int) -> list[int]:
     return [first + len(part) for part in dict.fromkeys([whole, *parts])]
 
 
-def _unopened(text: str, start: int) -> Iterator[Edit]:
+def _unopened(text: str, start: int) -> Iterator[TextEdit]:
     if text[start] in ",:[]{}":
         return
     if closed := _UNOPENED.match(text, start):
-        yield Edit(start, closed.end(), _unescaped(closed[1]), MARK, False, True)
+        yield TextEdit(start, closed.end(), _unescaped(closed[1]), MARK, False, True)
     if word := _BARE_WORD.match(text, start):
         # After a digit and a comma, a leading zero is part of a larger number.
         is_group = _LATER_GROUP.match(text, start) is not None
-        yield Edit(start, word.end(), word[0], dropping(1) if is_group else BARE_WORD, is_group)
+        yield TextEdit(start, word.end(), word[0], dropping(1) if is_group else BARE_WORD, is_group)
     if number := NUMBER.match(text, start):
         if "," in number[0]:
-            yield Edit(start, number.end(), number[0], JOIN, True)
+            yield TextEdit(start, number.end(), number[0], JOIN, True)
         # Elsewhere, a dash and a space may be a bullet or a subtraction.
         elif " " in number[0] and text[max(start - 8, 0) : start].rstrip(" ").endswith((":", ",", "[")):
-            yield Edit(start, number.end(), number[0], BARE_WORD)
+            yield TextEdit(start, number.end(), number[0], BARE_WORD)
     if (found := _PHRASE.match(text, start)) and not _VALUES_ALONE.fullmatch(phrase := found[0].rstrip()):
         has_key = ": " in f"{phrase} "
-        yield Edit(start, start + len(phrase), phrase, MARK + MAKE_UP * has_key, has_key)
+        yield TextEdit(start, start + len(phrase), phrase, MARK + MAKE_UP * has_key, has_key)
 
 
 def _is_escaped(text: str, at: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from rapidfuzz.distance import Indel
 
 from unmasklab.constraints.constraint import Constraint
-from unmasklab.constraints.mending.edits import MARK, Edit
+from unmasklab.constraints.mending.edits import MARK, TextEdit
 from unmasklab.constraints.mending.json_edits import JsonEditor
 from unmasklab.constraints.mending.json_outline import Outline
 from unmasklab.constraints.mending.places import first_place
@@ -162,7 +162,7 @@ class _Mending:
         place = where(self.text, self.furthest)
         return Unmendable(f"the text is too far from valid: mending {cause}, and got as far as {place}", self.text)
 
-    def _allows(self, edit: Edit) -> bool:
+    def _allows(self, edit: TextEdit) -> bool:
         if edit.keeps and _overlaps(self.refused, edit.start, edit.end):
             return False
         if not edit.cost or not _overlaps(self.protected, edit.start, edit.end):

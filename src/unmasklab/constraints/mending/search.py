@@ -24,13 +24,13 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from unmasklab.constraints.mending.edits import Edit
+from unmasklab.constraints.mending.edits import TextEdit
 from unmasklab.constraints.terms.terms import NEVER
 
 State = TypeVar("State", bound=Hashable)
 #: An edit, the position from which the text goes on, and the state that it leads to. None ends the text.
-Move = tuple[Edit, int, State | None]
-Moves = Callable[[int, State], Iterable[Move[State]]]
+Move = tuple[TextEdit, int, State | None]
+EditMoves = Callable[[int, State], Iterable[Move[State]]]
 
 # The steps that count for reading a piece, for an edit, and for meeting a new state. One takes a few microseconds.
 READ_STEPS, EDIT_STEPS, STATE_STEPS = 1, 2, 20
@@ -46,7 +46,7 @@ class Editor(Protocol[State]):
     steps: int
 
     @property
-    def tiers(self) -> Sequence[tuple[int, Moves[State]]]:
+    def tiers(self) -> Sequence[tuple[int, EditMoves[State]]]:
         """Kinds of moves, from cheap to dear, each with the least that one of them costs."""
 
     def starts(self) -> Iterable[Move[State]]: ...
@@ -77,7 +77,7 @@ class Node:
     position: int
     state: Any
     before: "Node | None"
-    edit: Edit
+    edit: TextEdit
     #: How many pieces its path has kept, and how many of its edits touch content.
     kept: int
     touched: int
@@ -94,7 +94,7 @@ class Node:
 
 
 class Search:
-    def __init__(self, editor: Editor[Any], most_steps: int, allows: Callable[[Edit], bool] | None = None) -> None:
+    def __init__(self, editor: Editor[Any], most_steps: int, allows: Callable[[TextEdit], bool] | None = None) -> None:
         self._editor, self._most_steps, self._allows = editor, most_steps, allows
         self._focus, *self._narrower = FOCI
         #: By cost: a node to visit, with the tier -1, or one whose edits of a tier are due. Of equal ones, the
@@ -114,7 +114,7 @@ class Search:
 
     def ends(self) -> Iterator[Node]:
         """The last nodes of whole paths, cheapest first."""
-        self._offer(Node(0, 0, None, None, Edit(0, 0, ""), 0, 0), self._editor.starts())
+        self._offer(Node(0, 0, None, None, TextEdit(0, 0, ""), 0, 0), self._editor.starts())
         ends: list[Node] = []
         while self._waiting:
             cost, _, _, tier, node = heappop(self._waiting)

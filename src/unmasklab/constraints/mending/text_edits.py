@@ -16,7 +16,7 @@ from unmasklab.constraints.mending.edits import (
     REPEAT,
     RESPELL,
     TRIM,
-    Edit,
+    TextEdit,
     between,
     dropping,
 )
@@ -83,7 +83,7 @@ class TextEditor:
         return is_sentence and not self._opens_as_value
 
     def starts(self) -> Iterator[Move[Spot]]:
-        yield Edit(0, 0, ""), 0, Spot(self.first)
+        yield TextEdit(0, 0, ""), 0, Spot(self.first)
         size = len(self.text)
         for position in sorted(
             {*range(min(size, NEAR_END)), *range(max(size - NEAR_END, 0), size), *self._apart} - {0, size}
@@ -94,30 +94,32 @@ class TextEditor:
     def _is_edge(self, position: int) -> bool:
         return position in (0, len(self.text)) or not self.text[position - 1 : position + 1].isalnum()
 
-    def _afterword(self, position: int, place: Place) -> Edit:
+    def _afterword(self, position: int, place: Place) -> TextEdit:
         found = _AFTER.match(self.text, position)
         is_apart = found is not None and not (
             found["prose"] and place.read(self.text[position : found.start("prose") + 2])
         )
         return self._trimming(position, len(self.text), is_apart)
 
-    def _trimming(self, start: int, end: int, is_apart: bool) -> Edit:
+    def _trimming(self, start: int, end: int, is_apart: bool) -> TextEdit:
         if is_apart and not self._labels:
-            return Edit(start, end, "", TRIM)
+            return TextEdit(start, end, "", TRIM)
         words, values, marks = (between(starts, start, end) for starts in (self._words, self._values, self._marks))
         # The words beside a label may deny it, and those beside a list's comma may be its items.
         border = start or end
         is_listed = self.text[border : border + 1] == "," and between(self._marks, border, border + 1) > 0
         may_belong = words > 0 and not is_apart and (bool(self._labels) or is_listed)
         cost = TRIM + MARK * marks + (DROP + MAKE_UP * values if values else 0)
-        return Edit(start, end, "", cost, values > 0 or marks > 1 or may_belong or cuts_symbol(self.text, start, end))
+        return TextEdit(
+            start, end, "", cost, values > 0 or marks > 1 or may_belong or cuts_symbol(self.text, start, end)
+        )
 
     def read(self, position: int, spot: Spot) -> Move[Spot] | None:
         if position == len(self.text):
-            return (Edit(position, position, ""), position, None) if spot.place.accepts else None
+            return (TextEdit(position, position, ""), position, None) if spot.place.accepts else None
         character = self.text[position]
         onward = None if spot.last == "gap" and character.isalnum() else _after(spot, character)
-        return onward and (Edit(position, position + 1, character, 0, False, True), position + 1, onward)
+        return onward and (TextEdit(position, position + 1, character, 0, False, True), position + 1, onward)
 
     def _respellings(self, position: int, spot: Spot) -> Iterator[Move[Spot]]:
         character = self.text[position : position + 1]
@@ -125,7 +127,7 @@ class TextEditor:
         # White space within a word would split it.
         for space in " \n" if self._is_edge(position) else "":
             if (onward := _after(spot, space)) and onward != spot:
-                yield Edit(position, position, space, TRIM), position, onward
+                yield TextEdit(position, position, space, TRIM), position, onward
         if not character:
             return
         if spot.place.accepts and self._is_edge(position):
@@ -133,34 +135,34 @@ class TextEditor:
         joins = spot.last == "gap" and character.isalnum()
         written = character if spot.place.read(character) else character.swapcase().translate(_MINUS)
         if (cost := JOIN * joins + RESPELL * (written != character)) and (onward := _after(spot, written)):
-            yield Edit(position, position + 1, written, cost, joins, True), position + 1, onward
+            yield TextEdit(position, position + 1, written, cost, joins, True), position + 1, onward
         if position in self._grouped and character.isdigit() and not spot.last and (onward := _after(spot, "0")):
-            yield Edit(position, position, "0", RESPELL), position, onward
+            yield TextEdit(position, position, "0", RESPELL), position, onward
         if character.isspace():
-            yield Edit(position, position + 1, "", TRIM), position + 1, _parted(spot)
+            yield TextEdit(position, position + 1, "", TRIM), position + 1, _parted(spot)
 
     def _characters(self, position: int, spot: Spot) -> Iterator[Move[Spot]]:
         self.steps += REPEAT_STEPS
         for character, place in _options(spot.place):
-            edit = Edit(position, position, character, *self._price(character, position, spot.place))
+            edit = TextEdit(position, position, character, *self._price(character, position, spot.place))
             yield edit, position, Spot(place, "word" if character.isalnum() else "")
         if position == len(self.text):
             # A focused search could not write a long ending a character at a time.
             if len(ending := spot.place.ending or "") > 1:
                 self.steps += len(ending)
-                yield Edit(position, position, ending, dropping(1) * len(ending) + 1, True), position, None
+                yield TextEdit(position, position, ending, dropping(1) * len(ending) + 1, True), position, None
             return
         character = self.text[position]
         cost, content = self._price(character, position, spot.place)
         onward = spot if character.isalnum() else _parted(spot)
         content |= is_symbol(self.text, position) and position not in self._grouped
-        yield Edit(position, position + 1, "", cost, content), position + 1, onward
+        yield TextEdit(position, position + 1, "", cost, content), position + 1, onward
         for end in repeat_ends(self.text, position):
             dropped = self.text[position:end]
             # Equal numbers may have lost the mark between them. In a text without any, they have.
             has_number = any(map(str.isdigit, dropped))
             cost = MARK + REPEAT if has_number and " " in dropped and not self._marks else REPEAT
-            yield Edit(position, end, "", cost, has_number or (bool(self._labels) and len(dropped) == 1)), end, spot
+            yield TextEdit(position, end, "", cost, has_number or (bool(self._labels) and len(dropped) == 1)), end, spot
 
     def _price(self, character: str, position: int, place: Place) -> tuple[int, bool]:
         """Of adding or dropping it, and whether that touches content."""
@@ -176,15 +178,15 @@ class TextEditor:
 
 
 @lru_cache(maxsize=1024)
-def nearest_text(text: str, term: Term) -> tuple[Edit, int]:
+def nearest_text(text: str, term: Term) -> tuple[TextEdit, int]:
     """The edit to the nearest text of a term, if a short search finds one, and the steps taken."""
     search = Search(TextEditor(text, first_place(Context(term))), STRING_STEPS)
     with suppress(OutOfSteps):
         for end in search.ends():
             fitted = "".join(node.edit.written for node in end.path())
             is_changed = end.touched > 0 or _LETTERS.findall(fitted.lower()) != _LETTERS.findall(text.lower())
-            return Edit(0, len(text), fitted, end.cost, is_changed), search.steps
-    return Edit(0, len(text), text, NEVER), search.steps
+            return TextEdit(0, len(text), fitted, end.cost, is_changed), search.steps
+    return TextEdit(0, len(text), text, NEVER), search.steps
 
 
 def _after(spot: Spot, character: str) -> Spot | None:

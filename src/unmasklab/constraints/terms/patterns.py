@@ -47,7 +47,7 @@ from unmasklab.languages.regex.tree import (
 )
 
 
-class Part(metaclass=Interned):
+class PatternPart(metaclass=Interned):
     """A piece of a pattern. It becomes a term only with what follows, which a look-ahead reads. This one is empty."""
 
     #: The fewest bytes that it reads.
@@ -60,7 +60,7 @@ class Part(metaclass=Interned):
         return stayed
 
 
-class _Class(Part):
+class _Class(PatternPart):
     def __init__(self, ranges: Ranges) -> None:
         self.ranges, self.width = ranges, bytes_for(ranges[0][0]) if ranges else 1
 
@@ -68,8 +68,8 @@ class _Class(Part):
         return one_of(self.ranges, moved)
 
 
-class _Sequence(Part):
-    def __init__(self, parts: tuple[Part, ...]) -> None:
+class _Sequence(PatternPart):
+    def __init__(self, parts: tuple[PatternPart, ...]) -> None:
         self.parts, self.width = parts, sum(part.width for part in parts)
         self.asserts = any(part.asserts for part in parts)
 
@@ -79,8 +79,8 @@ class _Sequence(Part):
         return stayed
 
 
-class _Branches(Part):
-    def __init__(self, parts: tuple[Part, ...]) -> None:
+class _Branches(PatternPart):
+    def __init__(self, parts: tuple[PatternPart, ...]) -> None:
         self.parts, self.width = parts, min(part.width for part in parts)
         self.asserts = any(part.asserts for part in parts)
 
@@ -88,10 +88,10 @@ class _Branches(Part):
         return either(_before(part, moved, stayed, at_start) for part in self.parts)
 
 
-class _Rounds(Part):
+class _Rounds(PatternPart):
     """A body that may be empty has `least` 0."""
 
-    def __init__(self, body: Part, least: int, most: float) -> None:
+    def __init__(self, body: PatternPart, least: int, most: float) -> None:
         self.body, self.least, self.most = body, least, most
         self.width, self.asserts = least * body.width, body.asserts
 
@@ -113,17 +113,17 @@ class _Later(Term):
         return self.repeat.before(self.then, self.then, False).moves
 
 
-class _Start(Part):
+class _Start(PatternPart):
     asserts = True
 
     def before(self, moved: Term, stayed: Term, at_start: bool) -> Term:
         return stayed if at_start else NOTHING
 
 
-class _Ahead(Part):
+class _Ahead(PatternPart):
     asserts = True
 
-    def __init__(self, body: Part, wanted: bool) -> None:
+    def __init__(self, body: PatternPart, wanted: bool) -> None:
         self.body, self.wanted = body, wanted
 
     def before(self, moved: Term, stayed: Term, at_start: bool) -> Term:
@@ -131,7 +131,7 @@ class _Ahead(Part):
         return both([stayed, rest if self.wanted else without(rest)])
 
 
-class _End(Part):
+class _End(PatternPart):
     asserts = True
 
     def __init__(self, rest: Term) -> None:
@@ -142,12 +142,12 @@ class _End(Part):
 
 
 @lru_cache(maxsize=20_000)
-def _before(part: Part, moved: Term, stayed: Term, at_start: bool) -> Term:
+def _before(part: PatternPart, moved: Term, stayed: Term, at_start: bool) -> Term:
     return part.before(moved, stayed, at_start)
 
 
 class PatternTerms(NamedTuple):
-    part: Part
+    part: PatternPart
     #: If not, the terms hold too much: a look-behind, a word boundary or a back-reference was left to a judge.
     exact: bool
 
@@ -180,9 +180,9 @@ class _PartBuilder:
         #: How many nodes have been loosened so far.
         self.loosened = 0
         #: By identity. Groups that refer to each other in a chain would otherwise double the work at each link.
-        self._referred: dict[int, Part] = {}
+        self._referred: dict[int, PatternPart] = {}
 
-    def part(self, node: RegexNode) -> Part:
+    def part(self, node: RegexNode) -> PatternPart:
         match node:
             case Atom():
                 return _Class(_characters(node))
@@ -195,7 +195,7 @@ class _PartBuilder:
             case LookAround(body, ahead=True):
                 # A loosened body could rule out too much, so then the whole look-ahead is left to the judge.
                 before, looked_for = self.loosened, self.part(body)
-                return _Ahead(looked_for, node.wanted) if self.loosened == before else Part()
+                return _Ahead(looked_for, node.wanted) if self.loosened == before else PatternPart()
             case Anchor.TEXT_START:
                 return _Start()
             case Anchor.TEXT_END:
@@ -207,7 +207,7 @@ class _PartBuilder:
         self.loosened += 1
         return self._wider(node)
 
-    def _wider(self, node: RegexNode) -> Part:
+    def _wider(self, node: RegexNode) -> PatternPart:
         match node:
             case Narrowed(wider=wider):
                 return self.part(wider)
@@ -217,16 +217,16 @@ class _PartBuilder:
                 # What the group asserted of its own surroundings need not hold where its text stands again.
                 again = self._referred[id(group)] = self._referred.get(id(group)) or self.part(group)
                 return _ANY_TEXT if again.asserts else again
-        return Part()
+        return PatternPart()
 
-    def _repeat(self, repeat: Repetition) -> Part:
+    def _repeat(self, repeat: Repetition) -> PatternPart:
         body, least = self.part(repeat.body), repeat.least
         if body.width == 0:
             if least > 0 and body.asserts:
                 self.loosened += 1
             least = 0
         if repeat.most == 0:
-            return Part()
+            return PatternPart()
         return _Rounds(body, least, np.inf if repeat.most is None else repeat.most)
 
 

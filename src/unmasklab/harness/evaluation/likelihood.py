@@ -29,7 +29,7 @@ class Seen(NamedTuple):
 
 
 @dataclass
-class Window:
+class ScoredWindow:
     """Tokens that fit the model, of which those in the slots `scored` count."""
 
     tokens: list[int]
@@ -43,7 +43,9 @@ class Window:
     is_greedy: bool = False
 
 
-def windows_of(model: PretrainedModel, before: list[int], scored: list[int], framed: bool, slots: int) -> list[Window]:
+def windows_of(
+    model: PretrainedModel, before: list[int], scored: list[int], framed: bool, slots: int
+) -> list[ScoredWindow]:
     """Each token is scored once, after as many earlier ones as fit. A text that is `framed` gets [CLS] and the like."""
     codec = model.codec
     opening, closing = (codec.opening, codec.closing) if framed else ([], [])
@@ -59,12 +61,12 @@ def windows_of(model: PretrainedModel, before: list[int], scored: list[int], fra
         start = max(0, stop - room)
         tokens = opening + text[start:stop]
         own = range(len(tokens) - (stop - first), len(tokens))
-        windows += [Window(tokens + closing, part, start) for part in _attention_blocks(own, model.family.block)]
+        windows += [ScoredWindow(tokens + closing, part, start) for part in _attention_blocks(own, model.family.block)]
     return windows
 
 
 def estimate(
-    model: PretrainedModel, windows: Sequence[Window], draws: int, seeds: Sequence[int], batch_size: int
+    model: PretrainedModel, windows: Sequence[ScoredWindow], draws: int, seeds: Sequence[int], batch_size: int
 ) -> None:
     weighted = [
         _weighted_masks(window.scored, draws, np.random.default_rng(seed))
@@ -75,7 +77,7 @@ def estimate(
         window.bound = sum(weight * window.seen[masks].log_prob for masks, weight in own.items())
 
 
-def check_greedy(model: PretrainedModel, windows: Sequence[Window], batch_size: int) -> None:
+def check_greedy(model: PretrainedModel, windows: Sequence[ScoredWindow], batch_size: int) -> None:
     """A window drops out at its first wrong token, which for most is in the first pass."""
     going = [(window, tuple(window.scored)) for window in windows]
     while going:
@@ -111,7 +113,7 @@ def _weighted_masks(slots: range, draws: int, rng: np.random.Generator) -> dict[
     return weights
 
 
-def _look(model: PretrainedModel, asked: Sequence[tuple[Window, Masks]], batch_size: int) -> None:
+def _look(model: PretrainedModel, asked: Sequence[tuple[ScoredWindow, Masks]], batch_size: int) -> None:
     new = [(window, masks) for window, masks in asked if masks not in window.seen]
     for first in range(0, len(new), batch_size):
         batch = new[first : first + batch_size]

@@ -26,7 +26,7 @@ from unmasklab.generation.api import Generation, generate
 from unmasklab.harness.evaluation import texts
 from unmasklab.harness.evaluation.answers import Answer, SavedAnswers, cost_of
 from unmasklab.harness.evaluation.likelihood import check_greedy, estimate, windows_of
-from unmasklab.harness.evaluation.settings import ModelArguments, TaskOptions
+from unmasklab.harness.evaluation.settings import ModelArguments, RequestOptions
 from unmasklab.pretrained import load_model
 from unmasklab.pretrained.chats import Messages
 from unmasklab.pretrained.guidance import guided
@@ -42,7 +42,7 @@ LOADING = set(inspect.signature(load_model).parameters) - {"name"}
 
 
 @dataclass(frozen=True)
-class Job:
+class HarnessJob:
     task: str
     context: str
     rendered: bool
@@ -88,7 +88,7 @@ class MaskedLM(LM):  # type: ignore[misc]
         return cls(**{key: value for key, value in (additional_config or {}).items() if value is not None} | arg_dict)
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
-        options = [TaskOptions.of(request.args[1], self.settings.max_gen_toks) for request in requests]
+        options = [RequestOptions.of(request.args[1], self.settings.max_gen_toks) for request in requests]
         for own in set(options):
             # Refuse now what would otherwise be refused hours later.
             texts.last_that_fits(self._codec, "", False, own.max_gen_toks, self.max_length)
@@ -154,7 +154,7 @@ class MaskedLM(LM):  # type: ignore[misc]
         kind: str,
         requests: Sequence[Instance],
         asked: Sequence[tuple[str, Any]],
-        work: Callable[[Sequence[Job]], list[Answer]],
+        work: Callable[[Sequence[HarnessJob]], list[Answer]],
     ) -> list[Any]:
         if self.settings.chat_options and not any(texts.is_rendered(self._codec, context) for context, _ in asked):
             warnings.warn("the chat template's options have no effect without --apply_chat_template", stacklevel=2)
@@ -164,7 +164,7 @@ class MaskedLM(LM):  # type: ignore[misc]
             rendered = texts.is_rendered(self._codec, context)
             name = (kind, request.task_name, context, rendered, repr(own), self._seed)
             key, seed = _digest_of(name, repeats[name]), _seed_from(self._seed, repeats[name])
-            jobs.append(Job(str(request.task_name), context, rendered, own, key, seed))
+            jobs.append(HarnessJob(str(request.task_name), context, rendered, own, key, seed))
             repeats[name] += 1
         answers = {job.key: answer for job in jobs if self._saved and (answer := self._saved.get(job.key))}
         with (
@@ -187,7 +187,7 @@ class MaskedLM(LM):  # type: ignore[misc]
             )
         return [answers[job.key].value for job in jobs]
 
-    def _write(self, jobs: Sequence[Job]) -> list[Answer]:
+    def _write(self, jobs: Sequence[HarnessJob]) -> list[Answer]:
         options, rendered, settings = jobs[0].asked, jobs[0].rendered, self.settings
         slots = options.max_gen_toks
         prompts = [texts.last_that_fits(self._codec, job.context, rendered, slots, self.max_length) for job in jobs]
@@ -228,7 +228,7 @@ class MaskedLM(LM):  # type: ignore[misc]
         lengths = range(len(ids))
         return bisect_left(lengths, len(generation.text), key=lambda n: len(self._codec.decode(ids[:n], markup=True)))
 
-    def _score(self, jobs: Sequence[Job], is_rolling: bool = False) -> list[Answer]:
+    def _score(self, jobs: Sequence[HarnessJob], is_rolling: bool = False) -> list[Answer]:
         began, model = time.perf_counter(), self._scorer
         pairs = [texts.encode_pair(self._codec, job.context, job.asked, job.rendered) for job in jobs]
         parts = [
@@ -256,13 +256,13 @@ class MaskedLM(LM):  # type: ignore[misc]
         return answers
 
 
-def _batches(jobs: Sequence[Job], size: int) -> list[list[Job]]:
+def _batches(jobs: Sequence[HarnessJob], size: int) -> list[list[HarnessJob]]:
     """Neighbours in length need little padding. The longest come first, so that a lack of memory shows at once."""
     groups = defaultdict(list)
     for job in sorted(jobs, key=lambda job: -len(job.context)):
         # What one call of `generate` shares. It has no equal prompts, whose streams would hang on each other.
         shared = (job.task, job.asked, job.rendered, job.seed)
-        groups[shared if isinstance(job.asked, TaskOptions) else None].append(job)
+        groups[shared if isinstance(job.asked, RequestOptions) else None].append(job)
     return [group[first : first + size] for group in groups.values() for first in range(0, len(group), size)]
 
 

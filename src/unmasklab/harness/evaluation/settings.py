@@ -58,7 +58,7 @@ class ModelArguments(Settings):
         return cls(**own)
 
 
-class TaskOptions(Settings):
+class RequestOptions(Settings):
     """How one request's text is written."""
 
     key_kind: ClassVar[str] = "generation option"
