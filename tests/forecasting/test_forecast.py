@@ -1,8 +1,10 @@
 import json
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import unmasklab as ul
 from unmasklab.forecasting import fitting
@@ -87,6 +89,27 @@ def test_a_fit_finds_the_profile_behind_the_measurements(monkeypatch):
     assert ul.fit_profile([{"answers": [ORDERS], "slots": 4, "measured": measured}], list) == FLAWED
 
 
+def test_only_rows_at_one_token_a_step_give_the_serial_accuracy():
+    scores = {"left": 0.9, "ar": 0.8, "uniform": 0.3, "dream": 0.2, "threshold": 0.1}
+    rows = [{"decoder": name, "steps": 4, "accuracy": score} for name, score in scores.items()]
+    assert fitting.MeasuredTask.of(tokenized([ORDERS], list, 4), rows).serial_accuracy == pytest.approx(0.85)
+    with pytest.raises(ul.InputError, match="fewer steps"):
+        ul.fit_profile([{"answers": [ORDERS], "slots": 4, "measured": rows[:2]}], list)
+
+
+def test_the_default_budgets_leave_each_block_a_step():
+    assert ul.forecast([ORDERS], list, "left:block=3", slots=8, samples=2)["steps"].to_list() == [8, 4, 3]
+
+
+def test_a_tokenizer_neither_cuts_nor_pads_the_answers():
+    tokenizers = pytest.importorskip("tokenizers")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: at for at, letter in enumerate("abcd")}, []))
+    tokenizer.enable_truncation(2)
+    tokenizer.enable_padding(length=9)
+    assert ul.forecast([ORDERS], tokenizer, "left", samples=20).equals(ul.forecast([ORDERS], list, "left", samples=20))
+    assert len(tokenizer.encode("abcd").ids) == 9
+
+
 def test_equal_answers_count_once():
     assert tokenized([["a b", "a  b", "b"]], str.split, 3)[0].shape == (2, 3)
 
@@ -104,6 +127,9 @@ def test_equal_answers_count_once():
         ({"samples": 0}, "samples"),
         ({"decoders": []}, "no decoders"),
         ({"tokenizer": 3}, "no tokenizer"),
+        ({"tokenizer": lambda text: {"input_ids": list(text)}}, "no list of tokens"),
+        ({"tokenizer": lambda text: [list(text)]}, "no list of tokens"),
+        ({"tokenizer": SimpleNamespace(encode=lambda text: list(text))}, "such as tokenizer.encode"),
     ],
 )
 def test_bad_input_is_refused(change, message):
@@ -125,3 +151,9 @@ def test_the_command_names_the_fastest_decoder_and_fits(cli, refusal, tmp_path, 
     assert "No decoder is forecast to reach 70%" in cli(*command.split(), "--serial-accuracy", "0.5")
     (tmp_path / "mine.png").write_text("mine")
     assert "left as it is" in refusal(*command.split(), "--out", "mine.png")
+    Figure(figsize=(5.1, 0.2), dpi=300).savefig("mine.png", dpi=300)
+    assert "left as it is" in refusal(*command.split(), "--out", "mine.png")
+    (tmp_path / "bad.py").write_text(
+        "import unmasklab as ul\nclass Bad(ul.Decoder):\n    def step(self, view): 1 / 0\n"
+    )
+    assert "bad.py" in refusal(*command.split(), "--decoder", "bad.py:Bad")

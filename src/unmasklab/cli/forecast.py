@@ -54,7 +54,7 @@ def forecast(
         The plot, a .png or .pdf file.
     """
     from unmasklab.core.settings import Draws
-    from unmasklab.figures.pictures import PICTURE, figure_file
+    from unmasklab.figures.pictures import MARKED_PICTURE, figure_file
     from unmasklab.forecasting import api
     from unmasklab.forecasting.advice import advice, fastest, forecast_figure, usual_error
     from unmasklab.forecasting.answers import splitter_of, tokenized
@@ -73,7 +73,7 @@ def forecast(
     scale = 1.0 if serial_accuracy is None else serial_accuracy
     request = api.Request(slots=slots, steps=steps, serial_accuracy=scale, samples=samples)
     profile, draws = Profile.of("llada" if like is None else like), Draws(samples=samples, seed=seed)
-    PICTURE.check(out)
+    MARKED_PICTURE.check(out)
     prompts = tokenized(read_answers(answers), splitter_of(tokenizer), request.slots)
     cells = api.cells_of(decoder or api.CHECKED_DECODERS, steps, prompts[0].shape[1])
     note = usual_error(profile)
@@ -88,7 +88,7 @@ def forecast(
     elif serial_accuracy is None and measured is None:
         note += " That accuracy is taken to be 100%; give --serial-accuracy if it is less."
     frame = api.forecast_frame(prompts, cells, profile, draws, scale)
-    PICTURE.write(out, figure_file(lambda: forecast_figure(frame, accuracy, note), extension))
+    MARKED_PICTURE.write(out, figure_file(lambda: forecast_figure(frame, accuracy, note), extension))
     sentence = f"{advice(frame, accuracy)} {note}"
     if json:
         summary = {"profile": str(profile), "serial_accuracy": scale, "fastest": fastest(frame, accuracy)}

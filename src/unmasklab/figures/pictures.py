@@ -29,9 +29,12 @@ def figure_file(draw: Callable[[], Figure], extension: str = "png") -> bytes:
     return figure_files(draw, [extension])[extension]
 
 
+def _is_marked(path: Path) -> bool:
+    return _MARK.encode() in path.read_bytes()
+
+
 def _is_our_picture(path: Path) -> bool:
-    content = path.read_bytes()
-    return _MARK.encode() in content or _is_from_before_the_mark(content)
+    return _is_marked(path) or _is_from_before_the_mark(path.read_bytes())
 
 
 def _is_from_before_the_mark(content: bytes) -> bool:
@@ -42,3 +45,5 @@ def _is_from_before_the_mark(content: bytes) -> bool:
 
 
 PICTURE = FileKind("picture", _is_our_picture)
+#: For plots that were never drawn without the mark, so that a width proves nothing.
+MARKED_PICTURE = FileKind("picture", _is_marked)

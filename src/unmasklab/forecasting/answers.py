@@ -1,6 +1,8 @@
 """Each prompt's right answers as token ids."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -19,15 +21,14 @@ Splitter = Callable[[str], Sequence[Hashable]]
 def splitter_of(tokenizer: Any) -> Splitter:
     if isinstance(tokenizer, str | PathLike):
         return pieces(str(tokenizer))
-    if hasattr(tokenizer, "encode"):
-
-        def split(text: str) -> Sequence[Hashable]:
-            encoded = tokenizer.encode(text, add_special_tokens=False)
-            return list(getattr(encoded, "ids", encoded))
-
-        return split
-    if callable(tokenizer):
-        return lambda text: list(tokenizer(text))
+    if hasattr(tokenizer, "no_truncation"):
+        # A `tokenizers.Tokenizer` cuts and pads as its file says. The user's own keeps those settings.
+        plain = deepcopy(tokenizer)
+        plain.no_truncation()
+        plain.no_padding()
+        return lambda text: plain.encode(text, add_special_tokens=False).ids
+    if hasattr(tokenizer, "encode") or callable(tokenizer):
+        return partial(_tokens, tokenizer)
     raise InputError(
         f"{tokenizer!r:.80} is no tokenizer; give a Hugging Face tokenizer, its id, folder or tokenizer.json, "
         "or a function from a text to its tokens"
@@ -50,6 +51,21 @@ def tokenized(answers: Iterable[Iterable[str]], split: Splitter, slots: int | No
     _check_size(prompts, slots)
     rng = np.random.default_rng(0)
     return [_as_ids(list(dict.fromkeys(rows)), slots, rng) for rows in tokens]
+
+
+def _tokens(tokenizer: Any, text: str) -> Sequence[Hashable]:
+    try:
+        tokens = tokenizer.encode(text, add_special_tokens=False) if hasattr(tokenizer, "encode") else tokenizer(text)
+        if isinstance(tokens, Mapping):
+            raise TypeError("it gives a dict")
+        listed = tuple(tokens.tolist() if hasattr(tokens, "tolist") else tokens)
+        hash(listed)
+    except TypeError as error:
+        raise InputError(
+            f"the tokenizer gives no list of tokens ({error}); give a function from a text to that list, "
+            "such as tokenizer.encode"
+        ) from error
+    return listed
 
 
 def _listed(values: Any, name: str) -> list[Any]:

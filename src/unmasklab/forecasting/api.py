@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -12,11 +13,12 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import Draws, Settings
 from unmasklab.core.specs import spell_spec
-from unmasklab.decoders.specs import load_decoder
+from unmasklab.decoders.specs import decoder_file, load_decoder
 from unmasklab.forecasting.answers import splitter_of, tokenized
 from unmasklab.forecasting.fitting import MeasuredTask, best_profile
 from unmasklab.forecasting.simulation import simulate
 from unmasklab.oracle.profiles import Profile
+from unmasklab.runtime.plugins import explain_errors_in
 
 #: Those whose forecasts were checked against published scores.
 CHECKED_DECODERS = (
@@ -25,6 +27,8 @@ CHECKED_DECODERS = (
 )
 FIT_SAMPLES = 100
 COLUMNS = {"decoder": pl.String, "steps": pl.Int64, "tokens_per_step": pl.Float64, "accuracy": pl.Float64}
+#: The name, the decoder and the user's file, if any, of a row of a forecast.
+Entrant = tuple[str, Decoder, Path | None]
 
 
 class Request(Settings):
@@ -59,7 +63,7 @@ def forecast(
     slots
         How many tokens the model writes; by default one more than the longest answer has.
     steps
-        The step budgets; by default `slots`, halved again and again down to 1.
+        The step budgets; by default `slots`, halved again and again down to 1, or to one for each block.
     like
         The model's profile: "llada", "dream", what `fit_profile` gives, or numbers such as "taste=1,noise=0.5".
     serial_accuracy
@@ -93,7 +97,7 @@ def fit_profile(
     ----------
     tasks
         A dict for each task, with `answers` and `slots` as `forecast` takes them, and `measured`: a polars frame or
-        a list of dicts, with `decoder`, `steps` and `accuracy`. Rows with a step for each slot give the task's
+        a list of dicts, with `decoder`, `steps` and `accuracy`. Rows at one token a step give the task's
         `serial_accuracy`.
     tokenizer
         As for `forecast`.
@@ -118,18 +122,17 @@ def fit_profile(
     return best_profile(measured, draws)[0]
 
 
-def cells_of(decoders: Any, steps: Sequence[int] | None, slots: int) -> list[tuple[str, Decoder]]:
-    """The name and the decoder of each row of a forecast."""
+def cells_of(decoders: Any, steps: Sequence[int] | None, slots: int) -> list[Entrant]:
     is_one = isinstance(decoders, str | Decoder) or not isinstance(decoders, Iterable)
-    budgets = steps or [ceil(slots / 2**power) for power in range(slots.bit_length() + 1)]
-    cells = []
+    cells: list[Entrant] = []
     for given in [decoders] if is_one else decoders:
         if isinstance(given, Decoder):
             options = given.model_dump(exclude_defaults=True, exclude={"steps"})
-            cells.append((spell_spec(type(given).__name__, options), given))
+            cells.append((spell_spec(type(given).__name__, options), given, None))
         elif isinstance(given, str):
+            budgets = steps or _halved(slots, load_decoder(given, slots).block or slots)
             by_steps = {one.steps: one for one in (load_decoder(given, budget) for budget in budgets)}
-            cells += [(given, decoder) for decoder in by_steps.values()]
+            cells += [(given, decoder, decoder_file(given)) for decoder in by_steps.values()]
         else:
             raise InputError(f"{given!r:.80} is no decoder; give a spec such as 'confidence', or a Decoder")
     if not cells:
@@ -137,10 +140,16 @@ def cells_of(decoders: Any, steps: Sequence[int] | None, slots: int) -> list[tup
     return cells
 
 
+def _halved(slots: int, block: int) -> list[int]:
+    """The default step budgets. Each block needs a step."""
+    return [max(ceil(slots / 2**power), ceil(slots / block)) for power in range(slots.bit_length() + 1)]
+
+
 def forecast_frame(
-    prompts: list[Ints], cells: list[tuple[str, Decoder]], profile: Profile, draws: Draws, serial_accuracy: float
+    prompts: list[Ints], cells: list[Entrant], profile: Profile, draws: Draws, serial_accuracy: float
 ) -> pl.DataFrame:
-    names, decoders = zip(*cells, strict=True)
-    accuracy, speed = simulate(prompts, decoders, profile, draws)
+    names, decoders, files = zip(*cells, strict=True)
+    with explain_errors_in(*files):
+        accuracy, speed = simulate(prompts, decoders, profile, draws)
     columns = [names, [decoder.steps for decoder in decoders], speed, serial_accuracy * accuracy]
     return pl.DataFrame(dict(zip(COLUMNS, columns, strict=True)), schema=COLUMNS)

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
-from unmasklab.core.arrays import Floats, Ints
+from unmasklab.core.arrays import Bools, Floats, Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.settings import Draws, Settings
-from unmasklab.decoders.specs import load_decoder
+from unmasklab.decoders import Autoregressive
+from unmasklab.decoders.specs import decoder_file, load_decoder
 from unmasklab.forecasting.simulation import simulate
 from unmasklab.oracle.profiles import Profile
+from unmasklab.runtime.plugins import explain_errors_in
 
 #: Accuracy moves in steps as a number changes, so a fit tries a grid, and follows no slope.
 CANDIDATES = [
     Profile(taste=taste, lapse=lapse, noise=noise, fade=fade)
     for taste, lapse, noise, fade in product((0.3, 1, 2.5), (0.003, 0.02, 0.08), (0.3, 0.6, 1), (0.005, 0.03))
 ]
+#: A random schedule with many more steps than slots is as good as serial.
+SERIAL_SPEED = 1.02
 
 
 class Measurement(Settings):
@@ -33,13 +38,17 @@ class MeasuredTask(NamedTuple):
     prompts: list[Ints]
     decoders: list[Decoder]
     accuracy: Floats
+    #: Which rows were measured at one token a step.
+    serial: Bools
+    #: Of the user's own decoders.
+    files: list[Path | None]
 
     @classmethod
     def of(cls, prompts: list[Ints], measured: Any) -> "MeasuredTask":
         rows = measured.to_dicts() if isinstance(measured, pl.DataFrame) else measured
         if not isinstance(rows, Sequence) or not rows or not all(isinstance(row, Mapping) for row in rows):
             raise InputError("give measurements as a polars frame or a list of dicts, with decoder, steps and accuracy")
-        decoders, accuracy = [], []
+        decoders, accuracy, files = [], [], []
         for number, row in enumerate(rows, start=1):
             try:
                 one = Measurement(**{key: value for key, value in row.items() if key in Measurement.model_fields})
@@ -47,18 +56,31 @@ class MeasuredTask(NamedTuple):
             except InputError as error:
                 raise InputError(f"measurement {number}: {error}") from None
             accuracy.append(one.accuracy)
-        return cls(prompts, decoders, np.array(accuracy))
+            files.append(decoder_file(one.decoder))
+        with explain_errors_in(*files):
+            serial = np.array([_is_serial(decoder, prompts[0]) for decoder in decoders])
+        return cls(prompts, decoders, np.array(accuracy), serial, files)
 
     @property
     def serial_accuracy(self) -> float:
-        """The mean of the rows with a step for each slot, or 1 if there is none."""
-        serial = [(decoder.steps or 0) >= self.prompts[0].shape[1] for decoder in self.decoders]
-        return float(self.accuracy[serial].mean()) if any(serial) else 1.0
+        """The mean of the rows at one token a step, or 1 if there is none."""
+        return float(self.accuracy[self.serial].mean()) if self.serial.any() else 1.0
 
     def error(self, profile: Profile, draws: Draws) -> float:
         """The mean absolute error of the scaled forecast."""
-        simulated = simulate(self.prompts, self.decoders, profile, draws).accuracy
+        with explain_errors_in(*self.files):
+            simulated = simulate(self.prompts, self.decoders, profile, draws).accuracy
         return float(np.abs(self.serial_accuracy * simulated - self.accuracy).mean())
+
+
+def _is_serial(decoder: Decoder, answers: Ints) -> bool:
+    """A step for each slot is not enough: with it, `uniform` and `dream` still write several tokens at once."""
+    if isinstance(decoder, Autoregressive):
+        return True
+    if (decoder.steps or 0) < answers.shape[1]:
+        return False
+    speed = simulate([answers[:1]], [decoder], Profile(), Draws(samples=32, seed=0)).tokens_per_step[0]
+    return bool(speed <= SERIAL_SPEED)
 
 
 def best_profile(
@@ -71,6 +93,8 @@ def best_profile(
             "these measurements fit every profile alike; give a task that has several right answers for a prompt, "
             "and that the model sometimes solves at one token a step"
         )
+    if all(task.serial.all() for task in tasks):
+        raise InputError("measurements at one token a step fit every profile alike; add some with fewer steps")
     errors = []
     for profile in CANDIDATES:
         errors.append(float(np.mean([task.error(profile, draws) for task in tasks])))
