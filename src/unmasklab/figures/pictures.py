@@ -38,8 +38,8 @@ def _is_our_picture(path: Path) -> bool:
 
 
 def _is_from_before_the_mark(content: bytes) -> bool:
-    """Up to 0.2.0, ours are known by a width that is not Matplotlib's default: 1,530 pixels, or 648 points."""
-    is_our_png = b"IHDR" + (1530).to_bytes(4) in content[:24]
+    """Up to 0.2.0, ours are known by their size: 9 inches wide, and in a PNG 170 dots an inch (6,693 a metre)."""
+    is_our_png = b"IHDR" + (1530).to_bytes(4) in content[:24] and b"pHYs" + (6693).to_bytes(4) in content
     is_our_pdf = b"/MediaBox [ 0 0 648 " in content and b"/CIDFontType2" in content
     return b"Matplotlib" in content and (is_our_png or is_our_pdf)
 
