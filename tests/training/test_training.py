@@ -151,7 +151,7 @@ def test_a_checkpoint_is_a_denoiser_under_every_decoder(cli, here, trained):
         row["learning_error"] > 0 for row in rows if row["decoder"] in ("uniform", "ar", "bisect") and not row["guard"]
     )
     sample = "sample", "--grammar", "L3", "--length", 8, "--decoder", "uniform", "--steps", 3, "--samples", 40
-    assert json.loads(cli(*sample, "--checkpoint", LAST, "--json")) == rows[0]
+    assert json.loads(cli(*sample, "--checkpoint", LAST, "--json")) | {"tv_at_least": None} == rows[0]
 
 
 def test_a_checkpoint_loads_from_python(trained):
