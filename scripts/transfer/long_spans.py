@@ -79,7 +79,7 @@ if __name__ == "__main__":
     nats = on_the_bench(noise=1)["both_errors"].to_numpy()
     # The logarithm keeps the order, and keeps tiny probabilities apart.
     refill = -np.log(-on_the_bench(noise=2)["greedy_prob"].to_numpy())
-    specs, (nll, passes, right) = on_the_model(int(sys.argv[1]) if sys.argv[1:] else 80)
+    specs, (nll, passes, right) = on_the_model(int(sys.argv[1]) if sys.argv[1:] else 60)
     print("| decoder | passes | bench, nats | `parallel_nll` | less `confidence`'s | `right_tokens` |")
     for n in np.argsort(nll.mean(axis=1)):
         gap = nll[n] - nll[0]
