@@ -34,7 +34,8 @@ def _is_marked(path: Path) -> bool:
 
 
 def _is_our_picture(path: Path) -> bool:
-    return _is_marked(path) or _is_from_before_the_mark(path.read_bytes())
+    content = path.read_bytes()
+    return _MARK.encode() in content or _is_from_before_the_mark(content)
 
 
 def _is_from_before_the_mark(content: bytes) -> bool:

@@ -138,7 +138,7 @@ def start_runner(sandbox: bool, scratch: str | None) -> Iterator[Runner]:
     ours, theirs = socket.socketpair()
     with theirs:
         settings["control"] = theirs.fileno()
-        # In its own session, it outlives a signal to ours for long enough to tidy up.
+        # In a process group of its own, it outlives a signal to ours for long enough to tidy up.
         process = subprocess.Popen(
             [sys.executable, "-S", "-B", RUNNER],
             stdin=subprocess.PIPE,
