@@ -35,32 +35,29 @@ nav:
   - index.md
   - tutorial.md
   - concepts.md
-  - results.md
-  - How to:
+  - Design a sampler:
       - decoders.md
-      - bench.md
-      - forecast.md
-      - schedules.md
-      - law.md
+      - compare.md
       - grammars.md
-      - targets.md
-      - guard.md
+      - schedules.md
       - training.md
-      - split.md
+      - uniform-state.md
+  - Run a model:
       - pretrained.md
+      - split.md
+      - coupling.md
+      - forecast.md
+      - benchmarks.md
+  - Get valid output:
+      - valid-output.md
       - mend.md
-      - valid-json.md
-      - structured-output.md
-      - humaneval.md
-      - lm-eval.md
-      - reproduce.md
-      - cluster.md
+  - Measurements:
+      - results.md
+      - speed.md
   - Reference:
       - commands.md
       - api.md
-      - reference.md
       - formats.md
       - limits.md
-      - speed.md
       - architecture.md
       - changelog.md
