@@ -22,7 +22,7 @@ plugins:
           options:
             docstring_style: numpy
             filters: ["!^_"]
-            heading_level: 3
+            heading_level: 4
             members_order: source
             merge_init_into_class: true
             separate_signature: true

@@ -60,7 +60,7 @@ def test_the_site_builds_strictly(tmp_path):
         text=True,
     )
     assert built.returncode == 0, built.stderr
-    reference = (tmp_path / "reference" / "index.html").read_text(encoding="utf-8")
+    reference = (tmp_path / "api" / "index.html").read_text(encoding="utf-8")
     assert [name for name in ul.__all__ if f">{name}<" not in reference and f'.{name}"' not in reference] == []
 
 
