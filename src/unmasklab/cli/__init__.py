@@ -5,6 +5,7 @@ Commands import their work when they run, so that `--help` answers without Numba
 
 import atexit
 import gc
+import inspect
 import io
 import sys
 import warnings
@@ -12,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from unmasklab.cli import (
     cells,
@@ -43,42 +44,70 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., None]] = [
-    sweeps.reproduce,
-    cells.sample,
-    law.law,
-    cells.marginals,
-    sweeps.sweep,
-    sweeps.report,
-    rank.rank,
-    forecast.forecast,
-    plans.plan,
-    networks.train,
-    networks.eval,
-    networks.investigate,
-    generation.generate,
-    mend.mend,
-    split.split,
-]
-for order, command in enumerate(COMMANDS):
-    app.command(command, sort_key=order)
-app.command(code_eval.app)
-app.command(lm_eval.app)
+DESIGN = Group("Design a sampler", sort_key=0)
+RUN = Group("Run a model", sort_key=1)
+VALID = Group(
+    "Get valid output",
+    sort_key=2,
+    help="To keep a masked model's text valid as it writes, use `generate` with --json-schema, --regex or --grammar.",
+)
+STUDY = Group("Without a command, as in the study", sort_key=3)
+OTHER = Group("About", sort_key=4)
+#: By use, each command with the line that lists it. The command's own help goes on with its docstring.
+COMMANDS: dict[Group, list[tuple[Callable[..., None], str]]] = {
+    DESIGN: [
+        (cells.sample, "Try one sampler on a grammar, and see what it writes."),
+        (sweeps.sweep, "Measure many samplers and settings into one table."),
+        (sweeps.report, "Turn results into figures and a web page."),
+        (rank.rank, "Find out which samplers suit your own text."),
+        (plans.plan, "Search for the best order in which to reveal tokens."),
+        (law.law, "Work out the exact chance of each output of a sampler."),
+        (cells.marginals, "Show which tokens can fill the blanks of a string."),
+        (networks.train, "Train a small network on a grammar."),
+        (networks.eval, "Measure how often a trained network is right."),
+        (networks.investigate, "Find out whether the network or the sampler is at fault."),
+        (sweeps.reproduce, "Repeat the study that this tool grew from."),
+    ],
+    RUN: [
+        (generation.generate, "Write text with a pretrained model."),
+        (split.split, "Measure what revealing many tokens at once costs a model."),
+        (forecast.forecast, "Estimate a large model's accuracy without running it."),
+        (code_eval.app, "Score a model's code on HumanEval."),
+        (lm_eval.app, "Score a model on GSM8K and other benchmarks."),
+    ],
+    VALID: [
+        (mend.mend, "Repair any model's text to fit a schema or a grammar."),
+    ],
+}
+
+
+def _add_commands() -> None:
+    app["--help"].group = app["--version"].group = OTHER
+    for group, commands in COMMANDS.items():
+        for order, (command, line) in enumerate(commands):
+            if isinstance(command, App):
+                command.help, command.group, command.sort_key = line, group, order
+                app.command(command)
+            else:
+                app.command(command, help=f"{line}\n\n{inspect.getdoc(command)}", group=group, sort_key=order)
+
+
+_add_commands()
 
 
 @app.default
 def in_the_studys_manner(
     *words: Annotated[str, Parameter(show=False)],
-    config: Path | None = None,
-    mode: Literal["train", "eval", "investigate"] = "train",
-    save: bool = False,
+    config: Annotated[Path | None, Parameter(group=STUDY)] = None,
+    mode: Annotated[Literal["train", "eval", "investigate"], Parameter(group=STUDY)] = "train",
+    save: Annotated[bool, Parameter(group=STUDY)] = False,
 ) -> None:
     """Exact oracles for judging the samplers of masked diffusion language models.
 
     Parameters
     ----------
     config
-        In place of a command, as in the study: a config to run in --mode.
+        A config to run in --mode.
     mode
         The command to run on --config.
     save
