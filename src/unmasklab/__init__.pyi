@@ -19,6 +19,7 @@ from .core.view import Step as Step
 from .core.view import View as View
 from .decoders.schedules import Schedule as Schedule
 from .decoders.specs import load_decoder as load_decoder
+from .decoders.uniform_state import UniformStateDecoder as UniformStateDecoder
 from .decoding.loop import decode as decode
 from .decoding.loop import start as start
 from .decoding.loop import step as step

@@ -22,6 +22,7 @@ from unmasklab.core.canvases import check_canvas
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, as_sampler
+from unmasklab.decoding.processes import process_named
 from unmasklab.decoding.run import GIVEN, Run
 from unmasklab.metrics.accuracy import judge
 from unmasklab.oracle.oracle import Oracle
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 SweepConfig = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+_STAND_INS = {"masked": "ar", "uniform": "renoise"}
 
 
 def measure(
@@ -48,6 +50,7 @@ def measure(
     temperature: float = Cell.temperature,
     top_p: float = Cell.top_p,
     guard: bool = Cell.guard,
+    process: str | None = None,
 ) -> dict[str, Any]:
     """Decode one cell, and measure it.
 
@@ -69,6 +72,8 @@ def measure(
         Partial canvases, a file of them, or a rule such as "span:8-16". A `Run` brings its own.
     sampler, temperature, top_p, guard
         As in `decode`. A results row has no column for a `Sampler`'s `top_k`, so that is refused.
+    process
+        "masked" or "uniform". By default a `Run`'s own, and else "masked".
 
     Returns
     -------
@@ -89,12 +94,14 @@ def measure(
         sampler, temperature, top_p = drawing.name, drawing.temperature, drawing.top_p
     names = Names()
     is_made = isinstance(decoder, Run | list) or hasattr(decoder, "shape")
+    process = _process_of(decoder, process)
     cell = Cell.of(
         grammar=names.grammar(oracle),
         prompts=_prompts(prompts),
+        process=process,
         denoiser=_spec_or_object(names.denoiser, denoiser),
         # Finished samples have no decoder. This one stands in while the cell is checked.
-        decoder="ar" if is_made else _spec_or_object(names.decoder, decoder),
+        decoder=_STAND_INS[process] if is_made else _spec_or_object(names.decoder, decoder),
         steps=steps,
         sampler=sampler,
         temperature=temperature,
@@ -108,6 +115,14 @@ def measure(
     return table.parse_row(measure_cell(cell.checked(), with_tv=True))[1]
 
 
+def _process_of(decoder: object, process: str | None) -> str:
+    own = decoder.process if isinstance(decoder, Run) else None
+    name = process_named(process or own or Cell.process).name
+    if own and own != name:
+        raise InputError(f"the run is of the process {own}, not {name}; leave out process=, since a Run brings its own")
+    return name
+
+
 def _measure_samples(cell: Cell, made: Any) -> table.Row:
     oracle, run = cell.oracle(), made if isinstance(made, Run) else None
     given = run.tokens if run else made
@@ -116,7 +131,7 @@ def _measure_samples(cell: Cell, made: Any) -> table.Row:
     tokens = check_canvas(given, len(oracle.blank), oracle.vocab_size)
     cell = replace(cell, samples=len(tokens))
     cell = _with_prompts_of(run, cell) if run else cell.checked()
-    cell = replace(cell, decoder=f"{PREFIX}samples-{digest(tokens.tobytes())[:6]}")
+    cell = replace(cell, decoder=f"{PREFIX}samples-{digest(tokens.tobytes())[:6]}", steps=None)
     starts = cell.starts()
     if starts is not None and ((starts != oracle.mask_id) & (starts != tokens)).any():
         raise InputError(
@@ -131,7 +146,7 @@ def _measure_samples(cell: Cell, made: Any) -> table.Row:
 
 def _with_prompts_of(run: Run, cell: Cell) -> Cell:
     """The checked cell. It keeps the name of its prompts where they are the run's."""
-    began, checked = run.canvas_after(GIVEN), cell.checked()
+    began, checked = np.where(run.reveal_step == GIVEN, run.tokens, run.mask_id), cell.checked()
     blank, starts = cell.oracle().blank, checked.starts()
     if (began == (blank if starts is None else starts)).all():
         return checked
@@ -153,6 +168,7 @@ def sweep(
     workers: int | None = 1,
     scheduler: str | None = None,
     tv_at_least: bool = False,
+    process: str | None = None,
 ) -> "pl.DataFrame":
     """Measure every cell of a grid.
 
@@ -170,6 +186,8 @@ def sweep(
         The address of a Dask cluster to run on.
     tv_at_least
         Also measure that column, a lower bound on each cell's distance from p. Stored rows that lack it get it.
+    process
+        "masked" or "uniform", for every grid. By default each has its own `process`, and else "masked".
 
     Returns
     -------
@@ -184,7 +202,7 @@ def sweep(
     else:
         names, entries = Names(), config if isinstance(config, list | tuple) else [config]
         grids = grids_of([_with_names(entry, names) for entry in entries], "the config")
-    cells = cells_of(grids, retired=retired_cells(folder))
+    cells = cells_of([grid.under(process) for grid in grids], retired=retired_cells(folder))
     rows = sweeping.sweep(cells, folder, workers, scheduler, with_tv=tv_at_least).rows
     for notice in outdated_notices(rows):
         warnings.warn(notice, stacklevel=2)

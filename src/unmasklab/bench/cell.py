@@ -15,6 +15,7 @@ from unmasklab.core.sampling import Sampler
 from unmasklab.core.settings import Draws
 from unmasklab.decoders.schedules import Uniform
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
+from unmasklab.decoding.processes import process_named
 from unmasklab.decoding.stages import stages
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import prompts_fingerprint, standard_prompts, starting_canvases
@@ -34,6 +35,7 @@ class Cell:
     length: int
     prior: str = "strings"
     prompts: str | None = None
+    process: str = "masked"
     denoiser: str = "oracle"
     decoder: str
     steps: int | None = None
@@ -80,7 +82,9 @@ class Cell:
 
     def checked(self) -> "Cell":
         """The same cell in its one standard spelling. Refuses a cell that cannot run."""
-        decoder = self.load_decoder()
+        decoder, process = self.load_decoder(), process_named(self.process)
+        decoder.check_made_for(process.name, self.decoder)
+        process.check_draws(guarded=self.guard)
         sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p)
         draws = Draws(samples=self.samples, seed=self.seed)
         if draws.samples < 1:
@@ -92,6 +96,7 @@ class Cell:
             length=oracle.length,
             prior=oracle.prior,
             prompts=_standard_prompts(oracle, self.given("prompts")),
+            process=process.name,
             denoiser=standard_denoiser(self.given("denoiser"), oracle, draws.seed),
             decoder=self._object("decoder") or standard_spec(self.decoder, decoder),
             steps=decoder.steps,
@@ -122,7 +127,7 @@ class Cell:
     def load_decoder(self) -> Decoder:
         given = value_of(self.given("decoder"))
         if isinstance(given, str):
-            return load_decoder(given, self.steps)
+            return load_decoder(given, self.steps, process=process_named(self.process).name)
         if isinstance(given, type):
             return given(steps=self.steps if given.takes_steps else None)  # type: ignore[attr-defined]
         if self.steps is None or not given.takes_steps:
@@ -133,7 +138,8 @@ class Cell:
     def load_denoiser(self) -> Denoiser:
         oracle = self.oracle()
         with explain_errors_in(plugin_file(self.denoiser)):
-            return load_denoiser(self.given("denoiser"), oracle, self.seed)
+            denoiser = load_denoiser(self.given("denoiser"), oracle, self.seed)
+        return process_named(self.process).denoiser_from(denoiser)
 
     def starts(self) -> Canvases | None:
         """Each sample's prompt; None where all start from the blank canvas."""
@@ -171,6 +177,7 @@ class Cell:
             f"l = {self.length}",
             self.prior != Cell.prior and f"prior {self.prior}",
             self.prompts and f"prompts {self.prompts}",
+            self.process != Cell.process and f"process {self.process}",
             self.denoiser != Cell.denoiser and self.denoiser,
             self.decoder,
             self.steps and f"T = {self.steps}",

@@ -1,4 +1,4 @@
-"""Denoiser specs: `oracle`, `oracle:slip=…`, `profile:…`, a checkpoint's path, or `file.py:name`."""
+"""Denoiser specs: `oracle`, `oracle:slip=…`, `oracle:timeless`, `profile:…`, a checkpoint's path, or `file.py:name`."""
 
 import inspect
 from copy import copy
@@ -14,6 +14,7 @@ from unmasklab.networks import load_checkpoint
 from unmasklab.oracle.imperfect import Flaws, ImperfectOracle
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.profiles import Profile, ProfiledOracle
+from unmasklab.oracle.uniform_state import TIMELESS, UniformStateOracle
 from unmasklab.runtime.files import digest, read_bytes
 from unmasklab.runtime.plugins import load_named, plugin_file, plugin_fingerprint
 
@@ -27,8 +28,12 @@ def standard_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> SpecOrOb
         return given.flaws.spec("oracle")
     if _same(given, oracle):
         return "oracle"
+    if type(given) is UniformStateOracle and _same(given.oracle, oracle) and given.timeless:
+        return TIMELESS
     if isinstance(spec, NamedObject):
         return spec
+    if _is_timeless(spec):
+        return TIMELESS
     if (flaws := Flaws.of_spec(spec)) is not None:
         return flaws.spec("oracle")
     if (profile := Profile.of_spec(spec)) is not None:
@@ -39,7 +44,7 @@ def standard_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> SpecOrOb
 def denoiser_fingerprint(spec: SpecOrObject) -> str | None:
     if isinstance(spec, NamedObject):
         return spec.fingerprint
-    if Flaws.of_spec(spec) is not None or Profile.of_spec(spec) is not None:
+    if _is_timeless(spec) or Flaws.of_spec(spec) is not None or Profile.of_spec(spec) is not None:
         return None
     return plugin_fingerprint(spec) if plugin_file(spec) else digest(_read_checkpoint(Path(spec)))
 
@@ -48,6 +53,8 @@ def load_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> Denoiser:
     """The denoiser that `spec` names, for `oracle`'s canvases."""
     if isinstance(spec, NamedObject):
         return _fitted(spec.value, spec.name, oracle)
+    if _is_timeless(spec):
+        return oracle.uniform_state(timeless=True)
     if (flaws := Flaws.of_spec(spec)) is not None:
         return flaws.applied_to(oracle, seed)
     if (profile := Profile.of_spec(spec)) is not None:
@@ -59,6 +66,10 @@ def load_denoiser(spec: SpecOrObject, oracle: Oracle, seed: int) -> Denoiser:
     # The result must not depend on how many cores a worker has.
     network.threads = 1
     return network
+
+
+def _is_timeless(spec: str) -> bool:
+    return "".join(spec.lower().split()) == TIMELESS
 
 
 def _same(given: object, oracle: Oracle) -> bool:

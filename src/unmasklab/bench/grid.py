@@ -13,6 +13,7 @@ from unmasklab.bench.objects import NamedObject, SpecOrObject
 from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CELLS
 from unmasklab.core.settings import Settings, Several
+from unmasklab.decoding.processes import process_named
 from unmasklab.runtime.yaml_files import read_yaml
 
 #: A cell's field for each list of a grid. Either name serves as the key.
@@ -21,6 +22,7 @@ _AXES = {
     "lengths": "length",
     "priors": "prior",
     "prompts": "prompts",
+    "processes": "process",
     "denoisers": "denoiser",
     "decoders": "decoder",
     "steps": "steps",
@@ -55,6 +57,7 @@ class Grid(Settings):
     #: By default an oracle's own, and else `strings`.
     priors: Several[str | None] = [None]
     prompts: Several[_SpecOrObject | None] = [None]
+    processes: Several[str] = [Cell.process]
     denoisers: Several[_SpecOrObject] = [Cell.denoiser]
     decoders: Several[_SpecOrObject]
     steps: Annotated[Several[int | None], BeforeValidator(lambda steps: [None] if steps == [] else steps)] = [None]
@@ -68,6 +71,15 @@ class Grid(Settings):
     @property
     def size(self) -> int:
         return prod(len(getattr(self, key)) for key in _AXES)
+
+    def under(self, process: str | None) -> "Grid":
+        """With the process that a command was given, if any. A grid that names another is refused."""
+        if process is None:
+            return self
+        chosen, own = process_named(process).name, {process_named(name).name for name in self.processes}
+        if "processes" in self.model_fields_set and own != {chosen}:
+            raise InputError(f"the process is given as {chosen}, but a grid has {', '.join(sorted(own))}; keep one")
+        return self.model_copy(update={"processes": [chosen]})
 
     def cells(self, repeats: int) -> Iterator[Cell]:
         for values in product(*(getattr(self, key) for key in _AXES)):

@@ -32,7 +32,11 @@ from unmasklab.oracle.prompts import PromptRule, rule_of
 from unmasklab.runtime.files import digest
 
 #: Decoders whose choice of slots meets no ties, unless they are told to go by confidence alone.
-_WITHOUT_TIES = ("uniform", "gaussian", "ar", "random", "halton", "plan", "dus", "remdm", "maskgit", "speculative")
+_WITHOUT_TIES = (
+    *("uniform", "gaussian", "ar", "random", "halton", "plan", "dus", "remdm", "maskgit", "speculative"),
+    # Noise parts the slots that would tie.
+    *("ancestral", "renoise"),
+)
 #: An exact sampler's measures, which many cells of a sweep share: by its count, seed and prompts.
 _EXACT: WeakKeyDictionary[Oracle, dict[object, Row]] = WeakKeyDictionary()
 
@@ -64,6 +68,7 @@ def decode_cell(
             temperature=cell.temperature,
             top_p=cell.top_p,
             guard=cell.guard and cell.oracle(),
+            process=cell.process,
             progress=in_proportion(progress, rows, cell.samples),
         )
     return _repeated(run, cell.samples) if alike else run

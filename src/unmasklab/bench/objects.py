@@ -11,7 +11,7 @@ from unmasklab.core.functions import FunctionDenoiser
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.specs import parse_options, spell_spec
 from unmasklab.decoders.plugins import is_decoder_class
-from unmasklab.decoders.specs import BUILT_IN, split_spec, standard_spec
+from unmasklab.decoders.specs import BY_NAME, split_spec, standard_spec
 from unmasklab.languages.automaton import Automaton
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.targets.grammar import Grammar
@@ -82,7 +82,7 @@ class Names:
                 f"{decoder!r:.80} is no decoder; give a spec, a subclass of Decoder, or an instance of one"
             )
         kind = decoder if isinstance(decoder, type) else type(decoder)
-        if name := next((name for name, built_in in BUILT_IN.items() if built_in is kind), None):
+        if name := next((name for name, built_in in BY_NAME.items() if built_in is kind), None):
             return NamedObject(name if decoder is kind else standard_spec(name, decoder), decoder)
         if decoder is kind:
             return self._named(kind.__name__, "", kind, essence=(kind, {}, None))

@@ -10,7 +10,8 @@ from unmasklab.bench.cell import Cell
 from unmasklab.bench.objects import PREFIX, split_name
 from unmasklab.bench.old_rows import upgrade
 from unmasklab.core.errors import InputError
-from unmasklab.decoders.specs import BUILT_IN, load_decoder
+from unmasklab.decoders import specs
+from unmasklab.decoding.processes import process_named
 from unmasklab.metrics.accuracy import RATES
 from unmasklab.metrics.diversity import MEASURES
 from unmasklab.metrics.likelihood import SCORES
@@ -34,6 +35,7 @@ COLUMNS: dict[str, type] = {
     "length": int,
     "prior": str,
     "prompts": str,
+    "process": str,
     "denoiser": str,
     "decoder": str,
     "steps": int,
@@ -62,10 +64,12 @@ FORMAT = CsvFormat(
     version=FORMAT_VERSION,
     columns=COLUMNS,
     never_empty={*CELL_COLUMNS, *_SHARES, "valid", "steps_run", "distinct", "distinct_exact", "collapsed"}
-    - {"steps", "prompts"}
+    - {"steps", "prompts", "process"}
     | {"format_version"},
     since=dict.fromkeys(("prompts", "rounds", "nfe_all", "rounds_all", *SCORES, *_TIES, "all_valid", "outdated"), 2)
-    | dict.fromkeys((*_BY_SIDE, "masking_profile", "tv_at_least"), 3),
+    | dict.fromkeys((*_BY_SIDE, "masking_profile", "tv_at_least"), 3)
+    # A table of any version may lack it, and is then all masked.
+    | {"process": FORMAT_VERSION + 1},
 )
 _BUILT_IN_NAMES = {key.lower(): grammar.name for key, grammar in (BY_NAME | BY_LABEL).items()}
 #: The least and the most that a number can be, where that is not from 0 to any finite size.
@@ -126,8 +130,9 @@ def parse_row(written: Row) -> tuple[Cell, Row]:
             raise InputError(f"{column} is {value}, which it cannot be")
     if ":" not in row["grammar"]:
         row["grammar"] = _BUILT_IN_NAMES.get(row["grammar"].strip().lower(), row["grammar"].strip())
+    row["process"] = process_named(row["process"] or Cell.process).name
     name = split_name(row["decoder"])[0]
     # A user's decoder and a plan have files, which may be gone.
-    if name in BUILT_IN and name != "plan" and not row["decoder"].startswith(PREFIX):
-        load_decoder(row["decoder"], row["steps"])
+    if name in specs.BY_NAME and name != "plan" and not row["decoder"].startswith(PREFIX):
+        specs.load_decoder(row["decoder"], row["steps"], process=row["process"])
     return cell_of(row), upgrade(row) | {"format_version": FORMAT_VERSION}

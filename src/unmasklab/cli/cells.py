@@ -32,6 +32,7 @@ def sample(
     temperature: flags.Temperature = 1.0,
     top_p: flags.TopP = 1.0,
     guard: bool = False,
+    process: flags.ProcessName = "masked",
     prompts: str | None = None,
     denoiser: str | None = None,
     checkpoint: Path | None = None,
@@ -52,6 +53,7 @@ def sample(
         Or one of the prompt sets of `eval`, such as ood.
     denoiser
         What stands in the oracle's place: oracle:slip=E,smoothing=D,noise=S, a checkpoint, or file.py:name.
+        With --process uniform, only oracle:timeless, which ignores the time.
     checkpoint
         A trained network's .safetensors file; the same as --denoiser.
     show
@@ -69,7 +71,7 @@ def sample(
     if denoiser and checkpoint:
         raise InputError("--denoiser and --checkpoint both name the denoiser; keep one")
     if error_map:
-        _check_error_map(error_map, sampler)
+        _check_error_map(error_map, sampler, process)
     prompt_set = networks.prompt_set_named(prompts)
     if prompt_set and error_map:
         raise InputError(f"the prompt set {prompt_set} gives no errors in nats, so leave --error-map out")
@@ -86,11 +88,14 @@ def sample(
         temperature=temperature,
         top_p=top_p,
         guard=guard,
+        process=process,
         denoiser=str(denoiser or checkpoint or "oracle"),
     ).checked()
     note_unused_steps(steps, cell)
     if prompt_set:
         networks.sample_prompt_set(cell, prompt_set, show=show, json=json)
+        if not json:
+            note_what_the_oracle_lacks(cell)
         return
     # The errors in nats take a second decode of each sample.
     decodes = 2 * cell.samples if cell.sampler == "categorical" else cell.samples
@@ -104,6 +109,7 @@ def sample(
         print_line(str(cell))
         _print_measures(outcome)
         _print_examples(outcome, cell.oracle().grammar.vocabulary)
+        note_what_the_oracle_lacks(cell)
     if show:
         (notice if json else print_line)("\n" + "\n".join(trace(cell.oracle(), outcome.run)))
 
@@ -113,13 +119,22 @@ def note_unused_steps(steps: int | None, cell: "Cell") -> None:
         notice(f"{cell.decoder} takes no step budget, so --steps is ignored")
 
 
-def _check_error_map(path: Path, sampler: str) -> None:
+def note_what_the_oracle_lacks(cell: "Cell") -> None:
+    from unmasklab.oracle.uniform_state import CAVEAT
+
+    if cell.process == "uniform":
+        print_line(CAVEAT)
+
+
+def _check_error_map(path: Path, sampler: str, process: str) -> None:
     from unmasklab.figures.pictures import PICTURE
 
     if path.suffix.lower() not in (".png", ".pdf"):
         raise InputError(f"--error-map {path} must end in .png or .pdf")
     if sampler.strip().lower() == "greedy":
         raise InputError("--error-map needs categorical sampling")
+    if process.strip().lower() == "uniform":
+        raise InputError("--error-map needs the errors in nats, which the process uniform does not have")
     PICTURE.check(path)
 
 
@@ -143,6 +158,8 @@ def _print_measures(outcome: "MeasuredCell") -> None:
     row = outcome.row
     rates = [(name, row[name], f"95%: {row[name + '_low']:.3f} to {row[name + '_high']:.3f}") for name in RATES]
     costs = [(name, row[name], "") for name in ("dead_ends", "nfe", "rounds", "steps_run")]
+    if row["process"] == "uniform":
+        costs.insert(2, ("nfe_all", row["nfe_all"], "with the invalid samples"))
     errors = ["sampling_error"] if row["denoiser"] == "oracle" else ["sampling_error", "learning_error"]
     scores = [(name, row[name], _in_nats(row[name], row[name + "_se"])) for name in errors if row[name] is not None]
     scores += [(name, row[name], f"± {number(row[name + '_se'])} nats") for name in SIDES if row[name] is not None]

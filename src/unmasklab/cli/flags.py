@@ -28,6 +28,9 @@ DecoderSpec = Annotated[
 ]
 StepBudget = Annotated[int | None, Parameter(help="The step budget, for decoders that take one.")]
 SamplerFlag = Annotated[str, Parameter(help="categorical or greedy.")]
+ProcessName = Annotated[
+    str, Parameter(help="masked, or uniform: start from random tokens, with the decoder ancestral or renoise.")
+]
 Temperature = Annotated[float, Parameter(help="Below 1 sharpens categorical draws.")]
 TopP = Annotated[float, Parameter(help="Draw from the fewest likeliest tokens that have this much probability.")]
 Seed = Annotated[int, Parameter(help="The seed of every random choice.")]

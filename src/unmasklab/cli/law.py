@@ -1,7 +1,7 @@
 """The command that computes a decoder's exact law."""
 
 from unmasklab.cli import flags
-from unmasklab.cli.cells import note_unused_steps
+from unmasklab.cli.cells import note_unused_steps, note_what_the_oracle_lacks
 from unmasklab.cli.printing import print_json, print_line, print_table
 
 
@@ -16,6 +16,7 @@ def law(
     top_p: flags.TopP = 1.0,
     prior: flags.PriorName = "strings",
     prompts: str | None = None,
+    process: flags.ProcessName = "masked",
     denoiser: str = "oracle",
     samples: int = 20,
     seed: int = 0,
@@ -26,11 +27,12 @@ def law(
     Parameters
     ----------
     length
-        The longest content. The work grows fast with it; 8 takes seconds.
+        The longest content. The work grows fast with it; 8 takes seconds, or 5 with --process uniform.
     prompts
         What decoding starts from: a partial canvas such as aa_b, file:F with one a line, or a rule such as span:3.
     denoiser
         What stands in the oracle's place: oracle:slip=E,smoothing=D,noise=S, a checkpoint, or file.py:name.
+        With --process uniform, only oracle:timeless, which ignores the time.
     samples
         How many prompts a rule makes. The figures are the means over them.
     seed
@@ -48,6 +50,7 @@ def law(
         length=length,
         prior=prior,
         prompts=prompts,
+        process=process,
         denoiser=denoiser,
         decoder=decoder,
         steps=steps,
@@ -69,6 +72,7 @@ def law(
             prompts=prompts,
             samples=samples,
             seed=seed,
+            process=process,
             progress=advance,
         )
     figures = {name: getattr(found, name) for name in ("accuracy", "tv", "kl", "states")}
@@ -87,3 +91,4 @@ def law(
         )
     if found.tv == 0:
         print_line("The output's law is p.")
+    note_what_the_oracle_lacks(cell)

@@ -55,6 +55,7 @@ def sweep(
     out_dir: Path,
     n_evals: int = 1,
     tv_at_least: bool = False,
+    process: str | None = None,
     workers: flags.Workers = None,
     scheduler: str | None = None,
     json: flags.Json = False,
@@ -71,6 +72,8 @@ def sweep(
         Pool this many independent repeats of each cell, so that it has that many times the samples.
     tv_at_least
         Also measure a lower bound on each cell's total variation from the target. Stored rows that lack it get it.
+    process
+        masked or uniform, for every grid. By default each has its own `process`, and else masked.
     scheduler
         Run on the Dask cluster at this address, such as tcp://127.0.0.1:8786. It needs no shared disk.
     """
@@ -81,7 +84,7 @@ def sweep(
 
     check_writable(out_dir / RESULTS_FILE)
     grids = [read_config(config, prompted=False).grid(OUTPUTS)] if is_study_config(config) else load_grids(config)
-    cells = cells_of(grids, n_evals, retired_cells(out_dir))
+    cells = cells_of([grid.under(process) for grid in grids], n_evals, retired_cells(out_dir))
     summary = _sweep(cells, out_dir, workers, json, scheduler, with_tv=tv_at_least)
     if json:
         print_json(summary)

@@ -13,6 +13,19 @@ from unmasklab.targets.vocabulary import MASK
 
 def trace(oracle: Oracle, run: Run) -> Iterator[str]:
     """The lines for the first invalid sample, or for the first sample if all are valid."""
+    return _denoising(oracle, run) if run.process == "uniform" else _unmasking(oracle, run)
+
+
+def _denoising(oracle: Oracle, run: Run) -> Iterator[str]:
+    """A noisy canvas is seldom valid, so no one step is to blame."""
+    valid = oracle.is_valid(run.tokens)
+    index = int(np.argmin(valid))
+    yield f"Sample {index}, {'valid' if valid[index] else 'invalid'}. Step 0 is noise. ¶ is EOS, ░ is PAD, ¤ is SOS."
+    for step in np.union1d([0], run.taken_back[run.taken_back[:, 0] == index, 4]):
+        yield f"step {step:>4}  " + "".join(oracle.grammar.vocabulary.marks(run.canvas_after(step)[index, 1:]))
+
+
+def _unmasking(oracle: Oracle, run: Run) -> Iterator[str]:
     blame = assign_blame(oracle, run)
     index = int(np.argmax(blame.fatal_step > 0))
     fatal, vocabulary = blame.fatal_step[index], oracle.grammar.vocabulary

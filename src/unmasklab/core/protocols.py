@@ -145,6 +145,8 @@ class Decoder(Settings):
         have idle steps.
     stops_at_end
         Whether a token of the denoiser's `end_ids` also fills the masked slots right after it, at no pass.
+    made_for
+        The process that it decodes: "masked", or "uniform" in a `UniformStateDecoder`.
     steps
         The step budget.
     ties
@@ -157,6 +159,7 @@ class Decoder(Settings):
     takes_steps: ClassVar[bool] = False
     takes_back: ClassVar[bool] = False
     stops_at_end: ClassVar[bool] = False
+    made_for: ClassVar[str] = "masked"
 
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     ties: Ties = "left"
@@ -172,6 +175,16 @@ class Decoder(Settings):
 
     def check(self, denoiser: Denoiser, canvas: Canvases) -> None:
         """Raise an `InputError` for canvases that this decoder cannot decode. Called before any pass."""
+
+    @classmethod
+    def check_made_for(cls, process: str, name: str | None = None) -> None:
+        """Refuse another process. The message has `name`, or else the class's."""
+        if cls.made_for != process:
+            raise InputError(
+                f"the decoder {name or cls.__name__} is for the process {cls.made_for}, not {process}. "
+                "The process uniform has the decoders ancestral and renoise, and runs on the oracle alone: "
+                'in sample, sweep and law with --process uniform, and in Python with process="uniform"'
+            )
 
     def start(self, view: View) -> Any:
         """State to keep between steps: an array with one entry for each row, a `Prediction`, or a dict of those."""

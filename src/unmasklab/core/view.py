@@ -16,6 +16,7 @@ from unmasklab.core.arrays import (
     SlotFlags,
     SlotFloats,
     SlotInts,
+    Table,
     in_order,
     settle,
 )
@@ -34,9 +35,13 @@ class Step:
         which needs `Decoder.takes_back`.
     remask
         The slots whose tokens are taken back. This wins over `reveal`, and needs `Decoder.takes_back`.
+        In the uniform process they get fresh noise.
     tokens
         What the slots of `reveal` get. Where it holds MASK, or is left out, the sampler draws. Under a guard, a
         row's tokens are left out if they leave no valid completion.
+    chances
+        In the uniform process, weights that tokens are drawn by in the sampler's place, (row, slot, vocab).
+        MASK's is ignored.
     more
         The rows that get another step although they are full. By default, a decoder that takes tokens back gets
         all the steps of its budget, and otherwise a full row is done.
@@ -50,6 +55,7 @@ class Step:
     reveal: SlotFlags
     remask: SlotFlags | None = None
     tokens: Canvases | None = None
+    chances: Table | None = None
     more: RowFlags | None = None
     number: RowInts | None = None
     t: RowFloats | None = None
@@ -77,7 +83,7 @@ class View:
     Attributes
     ----------
     masked
-        The slots that may be revealed now.
+        The slots that may be revealed now. In the uniform process these are all of `open`.
     step
         The number of this step, from 1.
     steps

@@ -12,9 +12,11 @@ from unmasklab.decoders.schedules import Gaussian, Uniform
 from unmasklab.decoders.spaced import Spaced
 from unmasklab.decoders.speculative import Speculative
 from unmasklab.decoders.top_k import Confidence, Entropy, Halton, Left, Llada, Margin, Random
+from unmasklab.decoders.uniform_state import Ancestral, Renoise
 from unmasklab.decoders.wino import Wino
 
 __all__ = [
+    "Ancestral",
     "Autoregressive",
     "Bisect",
     "Confidence",
@@ -36,6 +38,7 @@ __all__ = [
     "Plan",
     "Random",
     "Remdm",
+    "Renoise",
     "Spaced",
     "Speculative",
     "Threshold",

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from unmasklab.core.arrays import in_order, settle
+from unmasklab.core.arrays import SlotFlags, SlotFloats, in_order, settle
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.view import Step, View
 from unmasklab.decoders.noise_level import Gamma, noise_level
@@ -38,12 +38,15 @@ class EntropyBounded(Decoder):
     gamma: float = Field(ge=0)
 
     def step(self, view: View) -> Step:
-        entropy = open_prediction(view).entropy()
-        order = view.order(-entropy)
-        rising = in_order(np.where(view.masked, entropy, 0), order)
-        # The largest of a rising run is its last, so the bound is on the sum of those before it.
-        within = settle(rising.cumsum(axis=1) - rising) <= self.gamma
-        return Step(reveal=view.first(order, within.sum(axis=1)))
+        return Step(reveal=entropy_bounded(view, open_prediction(view).entropy(), self.gamma))
+
+
+def entropy_bounded(view: View, entropy: SlotFloats, gamma: float) -> SlotFlags:
+    order = view.order(-entropy)
+    rising = in_order(np.where(view.masked, entropy, 0), order)
+    # The largest of a rising run is its last, so the bound is on the sum of those before it.
+    within = settle(rising.cumsum(axis=1) - rising) <= gamma
+    return view.first(order, within.sum(axis=1))
 
 
 class Threshold(Decoder):

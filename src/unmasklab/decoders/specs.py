@@ -12,6 +12,7 @@ from unmasklab.decoders.plugins import load_plugin
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.plugins import explain_errors_in, plugin_file, plugin_fingerprint
 
+#: The decoders of masked diffusion, which run on every denoiser.
 BUILT_IN: dict[str, type[Decoder]] = {
     "uniform": decoders.Uniform,
     "gaussian": decoders.Gaussian,
@@ -40,12 +41,19 @@ BUILT_IN: dict[str, type[Decoder]] = {
     "speculative": decoders.Speculative,
     "plan": decoders.Plan,
 }
+UNIFORM_STATE: dict[str, type[Decoder]] = {"ancestral": decoders.Ancestral, "renoise": decoders.Renoise}
+BY_NAME = BUILT_IN | UNIFORM_STATE
 
 
-def load_decoder(spec: str, steps: int | None = None) -> Decoder:
-    """The decoder that `spec` names. One that takes no step budget ignores `steps`."""
+def load_decoder(spec: str, steps: int | None = None, *, process: str | None = None) -> Decoder:
+    """The decoder that `spec` names. One that takes no step budget ignores `steps`.
+
+    Given a `process`, "masked" or "uniform", it refuses a decoder of the other one.
+    """
     name, options = split_spec(spec)
-    kind = load_plugin(name) if plugin_file(name) else BUILT_IN[name]
+    kind = load_plugin(name) if plugin_file(name) else BY_NAME[name]
+    if process is not None:
+        kind.check_made_for(process, name)
     try:
         with explain_errors_in(plugin_file(name)):
             values: dict[str, Any] = {**options, "steps": steps if kind.takes_steps else None}
@@ -64,7 +72,7 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
         raise InputError(f"unknown decoder {spec!r}; in a YAML list, put quotes around a spec that has a comma")
     else:
         name, _, listed = spec.partition(":")
-        name = match_name("decoder", name, BUILT_IN)
+        name = match_name("decoder", name, BY_NAME)
     try:
         options = parse_options(listed)
     except InputError as error:

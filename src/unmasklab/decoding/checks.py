@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from unmasklab.core.arrays import SlotFlags, Table
 from unmasklab.core.errors import InputError
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.protocols import Decoder, Denoiser
@@ -17,9 +18,10 @@ def fault(decoder: Decoder, problem: str) -> InputError:
     return InputError(f"the decoder {type(decoder).__name__} {problem}")
 
 
-def check_decoder(decoder: object) -> None:
+def check_decoder(decoder: object, process: str = "masked") -> None:
     if not isinstance(decoder, Decoder):
         raise InputError(f"decoding needs a Decoder, not {decoder!r:.80}; get one from load_decoder")
+    decoder.check_made_for(process)
 
 
 def check_memory(decoder: Decoder, memory: Any, rows: int) -> Any:
@@ -34,7 +36,7 @@ def check_memory(decoder: Decoder, memory: Any, rows: int) -> Any:
     return memory
 
 
-def checked_step(decoder: Decoder, step: Step, batch: Batch, denoiser: Denoiser) -> Step:
+def checked_step(decoder: Decoder, step: Step, batch: Batch, writable: SlotFlags, denoiser: Denoiser) -> Step:
     """The step, narrowed to the slots that it really changes."""
     if not isinstance(step, Step):
         raise fault(decoder, f"must return Step(reveal=…), not {type(step).__name__}")
@@ -49,7 +51,7 @@ def checked_step(decoder: Decoder, step: Step, batch: Batch, denoiser: Denoiser)
 
     slots, rows = batch.masked.shape, batch.masked.shape[:1]
     reveal, remask, tokens = part("reveal", "booleans", slots), part("remask", "booleans", slots), None
-    changing = batch.masked
+    changing = writable
     if step.tokens is not None:
         tokens = part("tokens", "token ids", slots).astype(np.int64)
         changing = changing | batch.open & (tokens != batch.canvas) & (tokens != denoiser.mask_id)
@@ -62,12 +64,25 @@ def checked_step(decoder: Decoder, step: Step, batch: Batch, denoiser: Denoiser)
     overwrites = tokens is not None and (reveal & changing & ~batch.masked).any()
     if (remask is not None or overwrites) and not decoder.takes_back:
         raise fault(decoder, "remasks or overwrites tokens, but does not say so; set `takes_back = True` in its class")
+    chances = part("chances", "numbers", (*slots, denoiser.vocab_size))
     return Step(
         reveal=reveal & changing,
         remask=remask,
         tokens=tokens,
+        chances=None if chances is None else _normalised(decoder, chances, reveal & changing, denoiser.mask_id),
         more=part("more", "booleans", rows),
         number=part("number", "numbers", rows),
         # A schedule's time starts anew in each block, which a denoiser would take for a blank canvas.
         t=None if decoder.block else part("t", "numbers", rows),
     )
+
+
+def _normalised(decoder: Decoder, chances: Table, used: SlotFlags, mask_id: int) -> Table:
+    if decoder.made_for == "masked":
+        raise fault(decoder, "gives `chances`, which only a UniformStateDecoder may; give `tokens`")
+    weights = np.where(used[:, :, None], chances, 1.0)
+    weights[:, :, mask_id] = 0
+    totals = weights.sum(axis=2, keepdims=True)
+    if not ((weights >= 0).all() and (totals > 0).all() and np.isfinite(totals).all()):
+        raise fault(decoder, "must give `chances` that are finite and not negative, and not all 0 in a revealed slot")
+    return weights / totals

@@ -20,6 +20,7 @@ from unmasklab.core.settings import Draws
 from unmasklab.core.view import Step
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
+from unmasklab.decoding.processes import PROCESSES, process_named
 from unmasklab.decoding.run import GIVEN, UNREVEALED, Run
 from unmasklab.decoding.stages import Stage, stages
 from unmasklab.decoding.state import Batch, Reviser, Revision, Setup, State
@@ -47,6 +48,7 @@ def decode(
     top_p: float = 1.0,
     top_k: int | None = None,
     guard: bool | Oracle | Guard | None = False,
+    process: str = "masked",
     progress: Progress | None = None,
 ) -> Run:
     """Reveal every masked slot, step by step.
@@ -75,6 +77,9 @@ def decode(
     guard
         Keeps every sample valid: True for the denoiser's own grammar, the oracle of any grammar, a
         `constraint_guard`, or a `Guard` of your own.
+    process
+        "masked", or "uniform" for uniform-state diffusion, in which the masked slots of `canvas` start as random
+        tokens. That needs an `Oracle` and a `UniformStateDecoder`, and takes no guard.
     progress
         Is told how many more samples are finished.
 
@@ -94,6 +99,7 @@ def decode(
         top_p=top_p,
         top_k=top_k,
         guard=guard,
+        process=process,
     )
     return finish(state, progress)
 
@@ -110,6 +116,7 @@ def start(
     top_p: float = 1.0,
     top_k: int | None = None,
     guard: bool | Oracle | Guard | None = False,
+    process: str = "masked",
 ) -> State:
     """Begin a decode that goes by `step`. The arguments are those of `decode`, and no pass is made yet.
 
@@ -119,7 +126,10 @@ def start(
         The state before the first step.
     """
     check_denoiser(denoiser)
-    check_decoder(decoder)
+    diffusion = process_named(process)
+    check_decoder(decoder, diffusion.name)
+    diffusion.check_draws(guarded=bool(guard))
+    denoiser = diffusion.denoiser_from(denoiser)
     given = denoiser.blank if canvas is None else canvas
     if given is None:
         raise InputError("this denoiser has no blank canvas; pass canvas=")
@@ -130,7 +140,8 @@ def start(
     if guarding is not None:
         guarding = guarding.copy()
         guarding.check(denoiser, starts)
-    return begin(Setup(denoiser=denoiser, decoder=decoder, chance=chance, guard=guarding), draws.repeat(starts))
+    setup = Setup(denoiser=denoiser, decoder=decoder, chance=chance, guard=guarding, process=diffusion.name)
+    return begin(setup, draws.repeat(starts))
 
 
 def step(state: State, *, in_place: bool = False) -> State:
@@ -157,7 +168,7 @@ def step(state: State, *, in_place: bool = False) -> State:
         return state
     if state._setup.decoder.takes_back:
         state._batch = _without_spent_rows(state, state._batch)
-    turn = Turn(state._setup, state._batch, state._ready)
+    turn = PROCESSES[state._setup.process].turn(state._setup, state._batch, state._ready)
     choice = turn.choose()
     _write(state, turn, choice, turn.writes(choice))
     going = turn.going(choice)
@@ -173,7 +184,7 @@ def step(state: State, *, in_place: bool = False) -> State:
 
 def begin(setup: Setup, canvas: Canvases, batch_size: int | None = None) -> State:
     """`start`, for parts and canvases that are checked already."""
-    record = _blank_record(canvas, setup.denoiser.mask_id)
+    record = _blank_record(canvas, setup)
     state = State(_setup=setup, _record=record, _stages=_every_stage(setup, canvas, batch_size))
     state._batch = _next_batch(state)
     return state
@@ -183,7 +194,7 @@ def begin_revised(reviser: Reviser, first: Revision) -> State:
     """`begin`, for one sample whose canvas a reviser chooses."""
     assert first.restart, "the first revision gives the canvas"
     setup, canvas, *_ = first.restart
-    state = State(_setup=setup, _record=_blank_record(canvas, setup.denoiser.mask_id), _stages=(), _reviser=reviser)
+    state = State(_setup=setup, _record=_blank_record(canvas, setup), _stages=(), _reviser=reviser)
     _apply(state, first)
     return state
 
@@ -197,7 +208,7 @@ def finish(state: State, progress: Progress | None = None, watch: Callable[[Stat
             watch(state)
         if progress and stage != state._stages_begun:
             stage = state._stages_begun
-            full = int((state._record.tokens != state._record.mask_id).all(axis=1).sum())
+            full = _finished_samples(state)
             progress(max(0, full - reported))
             reported = max(full, reported)
     if progress:
@@ -205,7 +216,15 @@ def finish(state: State, progress: Progress | None = None, watch: Callable[[Stat
     return state.run
 
 
-def _blank_record(canvas: Canvases, mask_id: int) -> Run:
+def _finished_samples(state: State) -> int:
+    full = (state._record.tokens != state._record.mask_id).all(axis=1)
+    if state._batch is not None:
+        full[state._batch.samples] = False
+    return int(full.sum())
+
+
+def _blank_record(canvas: Canvases, setup: Setup) -> Run:
+    mask_id = setup.denoiser.mask_id
     return Run(
         tokens=canvas.copy(),
         dead_end=np.zeros(len(canvas), bool),
@@ -213,6 +232,7 @@ def _blank_record(canvas: Canvases, mask_id: int) -> Run:
         mask_id=mask_id,
         nfe=np.zeros(len(canvas), np.int64),
         rounds=np.zeros(len(canvas), np.int64),
+        process=setup.process,
     )
 
 
@@ -220,6 +240,7 @@ def _every_stage(setup: Setup, canvas: Canvases, batch_size: int | None, steps_b
     denoiser, slots = setup.denoiser, max(1, canvas.shape[1])
     wordy = denoiser.blank is not None and denoiser.vocab_size > LARGE_VOCABULARY
     room = BATCH_ENTRIES // denoiser.vocab_size if wordy else BATCH_SLOTS
+    room = PROCESSES[setup.process].slots_in_a_batch(room, denoiser.vocab_size)
     size = batch_size or max(1, room // slots // setup.decoder.fan_out(slots))
     return tuple(
         replace(stage, rows=top + stage.rows, steps_before=steps_before + stage.steps_before)
@@ -250,7 +271,9 @@ def _next_batch(state: State) -> Batch | None:
         batch = Batch.of(stage, record.tokens[stage.rows], steps == GIVEN, before, record.mask_id)
         going = (batch.masked_at_start > 0) & ~record.dead_end[stage.rows]
         if going.any():
-            return (batch if going.all() else batch.take(np.flatnonzero(going))).opened(state._setup.denoiser)
+            batch = batch if going.all() else batch.take(np.flatnonzero(going))
+            PROCESSES[state._setup.process].start_canvas(state._setup, batch, record)
+            return batch.opened(state._setup.denoiser)
     return None
 
 
@@ -259,7 +282,7 @@ def _without_spent_rows(state: State, batch: Batch) -> Batch:
     spent = batch.out_of_steps()
     if spent.all() or not spent.any():
         return batch
-    turn = Turn(state._setup, batch.take(np.flatnonzero(spent)))
+    turn = PROCESSES[state._setup.process].turn(state._setup, batch.take(np.flatnonzero(spent)))
     choice = turn.choose()
     _write(state, turn, choice, turn.writes(choice))
     return batch.take(np.flatnonzero(~spent))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from unmasklab.core.arrays import Canvases, Ints, RowFlags, RowInts, SlotInts
 
-GIVEN, UNREVEALED = 0, -1
+GIVEN, UNREVEALED, NOISE = 0, -1, -2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +23,7 @@ class Run:
         Whether the oracle stopped a sample, with masks left, because it had no completion.
     reveal_step
         The step, from 1, that wrote each slot's token; 0 where it was given and -1 where the slot is masked.
+        In the uniform process, -2 stands for the noise that the canvas started from.
     mask_id
         The token that stands for a masked slot.
     nfe
@@ -32,6 +33,8 @@ class Run:
     taken_back
         A line for each token that was remasked or overwritten: its sample, its slot, the token, the step that
         wrote it, and the step that took it.
+    process
+        "masked" or "uniform".
     """
 
     tokens: Canvases
@@ -41,6 +44,7 @@ class Run:
     nfe: RowInts
     rounds: RowInts
     taken_back: Annotated[Ints, "n 5"] = field(default_factory=lambda: np.empty((0, 5), np.int64))
+    process: str = "masked"
 
     @property
     def steps_run(self) -> RowInts:

@@ -26,10 +26,15 @@ class Setup:
     decoder: Decoder
     chance: Chance
     guard: Guard | None = None
+    #: The name of a `Process`.
+    process: str = "masked"
     #: For each sample, the slots at which a new text begins. An end token before them does not fill them.
     text_starts: SlotFlags | None = None
     #: Given a sample and its canvas, gives that canvas filled up if no further step can change its text.
     ending: Callable[[int, Canvas], Canvas | None] | None = None
+
+    def __post_init__(self) -> None:
+        self.decoder.check_made_for(self.process)
 
     def copy(self) -> "Setup":
         return replace(self, chance=deepcopy(self.chance), guard=None if self.guard is None else self.guard.copy())

@@ -55,6 +55,11 @@ class Turn:
         self._time: RowFloats | None = None
         self._drawn: Canvases | None = None
 
+    @property
+    def writable(self) -> SlotFlags:
+        """The slots whose tokens this step may draw."""
+        return self.batch.masked
+
     def choose(self) -> Step:
         decoder, batch = self.setup.decoder, self.batch
         if self.takes_back and batch.out_of_steps().all():
@@ -62,7 +67,7 @@ class Turn:
         if batch.steps is not None and batch.number > batch.steps + 1:
             raise fault(decoder, f"left slots masked after its {batch.steps} steps and one more")
         view = View(
-            masked=batch.masked.copy(),
+            masked=self.writable.copy(),
             step=batch.number,
             steps=batch.steps,
             state=batch.memory,
@@ -75,7 +80,7 @@ class Turn:
         )
         if batch.number == 1:
             view.state = check_memory(decoder, decoder.start(view), len(batch.samples))
-        step = checked_step(decoder, decoder.step(view), batch, self.setup.denoiser)
+        step = checked_step(decoder, decoder.step(view), batch, self.writable, self.setup.denoiser)
         batch.memory = check_memory(decoder, view.state, len(batch.samples))
         if step.t is None and view.t is not None:
             step = replace(step, t=np.broadcast_to(view.t, len(batch.samples)).astype(np.float64))
@@ -176,7 +181,7 @@ class Turn:
     def shown_draws(self, t: RowFloats | None) -> Canvases:
         if self._drawn is None:
             prediction, self._drawn = self._own_prediction(t), self.batch.canvas.copy()
-            self._drawn[self.batch.masked] = self.chance.proposals(prediction, self.batch.masked)
+            self._drawn[self.writable] = self.chance.proposals(prediction, self.writable)
             self._note_dead_ends(prediction, ALL)
         return self._drawn.copy()
 

@@ -33,7 +33,7 @@ class Ladder:
 def ladders(panels: Sequence[Panel]) -> list[Ladder]:
     found: dict[tuple[Setting, str, Flaws], dict[float, Panel]] = defaultdict(dict)
     for panel in panels:
-        flaws = Flaws.of_spec(panel.setting.denoiser)
+        flaws = Flaws.of_spec(panel.setting.denoiser) if panel.setting.process == "masked" else None
         if flaws is not None and panel.select(sampler="categorical"):
             for flaw, level in flaws:
                 found[replace(panel.setting, denoiser=""), flaw, flaws.model_copy(update={flaw: 0})][level] = panel

@@ -15,6 +15,7 @@ from unmasklab.bench.pooling import pooled
 from unmasklab.bench.scores import LEARNING, SAMPLING, Score, leading_score
 from unmasklab.bench.table import Row
 from unmasklab.figures.series import series_columns, series_order, without_plugin_paths
+from unmasklab.oracle.uniform_state import CAVEAT
 from unmasklab.targets.built_in.library import BY_NAME
 
 SAMPLERS = ("categorical", "greedy")
@@ -34,6 +35,7 @@ class Setting:
     length: int
     prior: str = Cell.prior
     prompts: str | None = Cell.prompts
+    process: str = Cell.process
     denoiser: str = Cell.denoiser
     temperature: float = Cell.temperature
     top_p: float = Cell.top_p
@@ -79,6 +81,11 @@ class Panel:
     @property
     def name(self) -> str:
         return f"{self.label or ''} {self.setting.grammar}, {self.conditions}".strip()
+
+    @property
+    def caveat(self) -> str:
+        """What must stand beside a verdict on this panel, if anything."""
+        return CAVEAT if self.setting.process == "uniform" else ""
 
     @property
     def all_valid(self) -> bool:
@@ -190,6 +197,9 @@ def cost_of(row: Row, cost: str = "nfe") -> float:
     """A cell's steps, canvases or rounds. Without a valid sample, all samples stand in, but at least its budget."""
     if cost == "steps":
         return step_cost(row)
+    if row["process"] == "uniform":
+        # No dead end cuts a sample short there, and it is the invalid ones that run longest.
+        return float(row[f"{cost}_all"])
     return max(step_cost(row), row[f"{cost}_all"] or 0) if row[cost] is None else row[cost]
 
 
@@ -214,7 +224,7 @@ def cost_to_reach(curve: Sequence[Row], accuracy: float, column: str = "steps") 
     """The least cost at which a curve reaches `accuracy`, interpolated in log cost between two budgets."""
 
     def cost(row: Row) -> float:
-        return step_cost(row) if column == "steps" else float(row[column])
+        return step_cost(row) if column == "steps" else cost_of(row, column)
 
     curve = [row for row in curve if row["valid"] or column == "steps"]
     if not curve or curve[0]["steps"] is None or curve[0]["accuracy"] >= accuracy:

@@ -10,7 +10,7 @@ from unmasklab.bench.objects import PREFIX, split_name
 from unmasklab.bench.table import Row
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.specs import spell_spec
-from unmasklab.decoders.specs import BUILT_IN
+from unmasklab.decoders.specs import BY_NAME
 
 HUES = 7
 SYMBOLS = {"sigma": "σ", "gamma": "γ", "theta": "θ", "eta": "η"}
@@ -29,10 +29,10 @@ def series_columns(specs: Iterable[str]) -> dict[str, Row]:
     for spec in sorted(set(specs)):
         name, options = split_name(spec)
         by_source[PREFIX + name if spec.startswith(PREFIX) else name][spec] = options
-    columns, taken = dict[str, Row](), Counter(list(BUILT_IN))
+    columns, taken = dict[str, Row](), Counter(list(BY_NAME))
     for source, variants in by_source.items():
         family = source.rpartition(":")[2]
-        if source not in BUILT_IN:
+        if source not in BY_NAME:
             taken[family] += 1
             family += f" ({taken[family]})" if taken[family] > 1 else ""
         for spec, options in variants.items():
@@ -46,7 +46,7 @@ def series_columns(specs: Iterable[str]) -> dict[str, Row]:
 def _hues(rows: Iterable[Row]) -> dict[str, int]:
     """A name gives the same hue in every table, unless another curve has taken it. The users' choose first."""
     hues: dict[str, int] = {}
-    for _, series in sorted({(not is_users(row), row["series"]) for row in rows if row["series"] not in BUILT_IN}):
+    for _, series in sorted({(not is_users(row), row["series"]) for row in rows if row["series"] not in BY_NAME}):
         wishes = [(zlib.crc32(series.encode()) + shift) % HUES for shift in range(HUES)]
         hues[series] = next((hue for hue in wishes if hue not in hues.values()), wishes[0])
     return hues
@@ -55,7 +55,7 @@ def _hues(rows: Iterable[Row]) -> dict[str, int]:
 def _is_setting(source: str, key: str, value: str, variants: Iterable[Mapping[str, str]]) -> bool:
     if key in Decoder.model_fields:
         return False
-    if source not in BUILT_IN:
+    if source not in BY_NAME:
         return True
     if _is_number(value) and (source, key, float(value)) in _ABLATIONS:
         return False
@@ -68,12 +68,12 @@ def _is_number(text: str) -> bool:
 
 
 def is_users(row: Row) -> bool:
-    return row["family"] not in BUILT_IN
+    return row["family"] not in BY_NAME
 
 
 def series_order(row: Row) -> tuple[int, str]:
     """The built-in decoders in their usual order, then the users' by name."""
-    return (len(BUILT_IN) if is_users(row) else list(BUILT_IN).index(row["family"])), row["series"]
+    return (len(BY_NAME) if is_users(row) else list(BY_NAME).index(row["family"])), row["series"]
 
 
 def setting_order(row: Row) -> list[tuple[str, float, str]]:

@@ -27,6 +27,7 @@ from unmasklab.oracle.prediction import OraclePrediction
 from unmasklab.oracle.prompts import PromptsLike, each_prompt
 from unmasklab.oracle.spans import compile_context_free, compile_weighted_rules
 from unmasklab.oracle.trellis import compile_automaton
+from unmasklab.oracle.uniform_state import UniformStateOracle
 from unmasklab.oracle.weighted_trellis import compile_weighted_automaton, is_deterministic
 from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.vocabulary import MASK
@@ -216,6 +217,21 @@ class Oracle(ExactDenoiser):
         """
         flaws = Flaws(slip=slip, smoothing=smoothing, noise=noise)
         return ImperfectOracle(self, flaws, Draws(samples=0, seed=seed).seed)
+
+    def uniform_state(self, *, timeless: bool = False) -> UniformStateOracle:
+        """The exact denoiser of uniform-state diffusion. `process="uniform"` makes it of an oracle by itself.
+
+        Parameters
+        ----------
+        timeless
+            It ignores the time that a decoder gives, like a model that gets none.
+
+        Returns
+        -------
+        Denoiser
+            Its `posterior(canvas, t)` gives each slot's probability of each clean token.
+        """
+        return UniformStateOracle(self, timeless)
 
     def as_module(self) -> "DenoiserModule":
         """The oracle in the shape of a Hugging Face model, for a torch loop of your own.

@@ -15,9 +15,11 @@ from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoders.stand_ins import AnySlots
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
+from unmasklab.decoding.processes import process_named
 from unmasklab.decoding.stages import stages
 from unmasklab.metrics.error_split import check_stands_in
 from unmasklab.metrics.law import blind, remasking
+from unmasklab.metrics.law.uniform_state import UniformWalk
 from unmasklab.metrics.law.walk import Walk, too_large
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike, each_prompt
@@ -26,6 +28,7 @@ from unmasklab.targets.vocabulary import MASK
 LISTED = 10
 # Differences below this are rounding.
 NOISE = 1e-12
+_WALKS = {"masked": Walk, "uniform": UniformWalk}
 
 
 class Drawn(NamedTuple):
@@ -81,6 +84,7 @@ def law(
     prompts: PromptsLike = None,
     samples: int = 20,
     seed: int = 0,
+    process: str = "masked",
     progress: Progress | None = None,
 ) -> Law:
     """Compute the law of a decoder's output, with no sampling noise.
@@ -99,6 +103,8 @@ def law(
         Partial canvases, or a rule that makes them. Each output is then compared with p given its prompt.
     samples, seed
         How many prompts a rule makes, and from which seed. The law is exact for those.
+    process
+        As in `decode`. "uniform" goes through every noisy canvas, so it allows about seven open slots.
     progress
         Is told 1 after each piece of the work.
 
@@ -108,11 +114,13 @@ def law(
         `accuracy`, `tv`, `kl`, and the strings most over- and under-drawn.
     """
     denoiser = check_stands_in(oracle, denoiser)
-    check_decoder(decoder)
+    diffusion = process_named(process)
+    check_decoder(decoder, diffusion.name)
+    denoiser = diffusion.denoiser_from(denoiser)
     if decoder.stops_at_end and denoiser.end_ids:
         raise InputError("the exact law takes no denoiser with end_ids, since a grammar's PAD must be right too")
     sampler = as_sampler(sampler, temperature, top_p, top_k)
-    walk = Walk(oracle, denoiser, decoder.stand_in_for_law(), sampler, progress)
+    walk = _WALKS[diffusion.name](oracle, denoiser, decoder.stand_in_for_law(), sampler, progress)
     starts = each_prompt(oracle, prompts, samples, seed)
     decoder.check(denoiser, starts.copy())
     outputs: Counter[str] = Counter()

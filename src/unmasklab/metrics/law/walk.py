@@ -22,6 +22,7 @@ from unmasklab.core.view import Step
 from unmasklab.decoders.stand_ins import BestDrawn
 from unmasklab.decoding.checks import fault
 from unmasklab.decoding.loop import Progress
+from unmasklab.decoding.processes import PROCESSES
 from unmasklab.decoding.stages import Stage, stages
 from unmasklab.decoding.state import Batch, Setup, take_rows
 from unmasklab.decoding.turn import Turn
@@ -43,6 +44,10 @@ class States:
 
     def take(self, rows: Ints) -> "States":
         return States(self.canvas[rows], self.mass[rows], take_rows(self.memory, rows))
+
+    def memory_keys(self) -> Ints:
+        """A row of numbers for each state, equal where the memories are."""
+        return np.hstack([self.canvas[:, :0], *(_as_keys(v) for v in self.memory.values() if v is not None)])
 
 
 @dataclass
@@ -103,7 +108,24 @@ class Walk:
             )
 
     def _step(self, template: Batch, states: States) -> tuple[States, Bools]:
-        """The states after one step, and which of them go on. Each random choice splits them, and starts it anew."""
+        """The states after one step, and which of them go on."""
+        states, script, turn, step = self._chosen(template, states)
+        canvas, (row, slot, token) = states.canvas.copy(), turn.writes(step)
+        canvas[row, slot] = token
+        outcomes = self._with_tokens(canvas, script, turn.batch.masked)
+        if not self.decoder.takes_back:
+            outcomes = outcomes.take(~turn.dead_end[outcomes.parent])
+        self.slots_seen += outcomes.values.size + int(turn.nfe.sum()) * canvas.shape[1]
+        if self.slots_seen > MAX_LAW_SLOTS:
+            raise too_large(f"{MAX_LAW_SLOTS:,} slots in all its outcomes")
+        after = States(canvas, states.mass, memory_of(turn)).take(outcomes.parent)
+        after.canvas, after.mass = outcomes.values, after.mass * outcomes.probability
+        more = None if step.more is None else step.more[outcomes.parent]
+        masked = (after.canvas == MASK) & template.open
+        return after, template.going(masked, more, self.decoder.takes_back)
+
+    def _chosen(self, template: Batch, states: States) -> tuple[States, Script, Turn, Step]:
+        """The decoder's step. Each random choice splits the states, and starts it anew."""
         answers: list[Ints] = []
         while True:
             script, turn = self._turn(template, states, answers)
@@ -116,20 +138,7 @@ class Walk:
                 states = states.take(parent)
                 states.mass *= probability
         self._check_repeats(template, states, answers, step)
-        canvas, (row, slot, token) = states.canvas.copy(), turn.writes(step)
-        canvas[row, slot] = token
-        outcomes = self._with_tokens(canvas, script, turn.batch.masked)
-        if not self.decoder.takes_back:
-            outcomes = outcomes.take(~turn.dead_end[outcomes.parent])
-        self.slots_seen += outcomes.values.size + int(turn.nfe.sum()) * canvas.shape[1]
-        if self.slots_seen > MAX_LAW_SLOTS:
-            raise too_large(f"{MAX_LAW_SLOTS:,} slots in all its outcomes")
-        memory = turn.batch.memory if isinstance(turn.batch.memory, dict) else {None: turn.batch.memory}
-        after = States(canvas, states.mass, memory).take(outcomes.parent)
-        after.canvas, after.mass = outcomes.values, after.mass * outcomes.probability
-        more = None if step.more is None else step.more[outcomes.parent]
-        masked = (after.canvas == MASK) & template.open
-        return after, template.going(masked, more, self.decoder.takes_back)
+        return states, script, turn, step
 
     def _turn(self, template: Batch, states: States, answers: list[Ints]) -> tuple[Script, Turn]:
         rows = np.arange(len(states.mass))
@@ -137,8 +146,8 @@ class Walk:
         batch = replace(template.take(np.zeros_like(rows)), samples=rows, canvas=states.canvas)
         batch.masked, batch.memory = batch.open & (states.canvas == MASK), memory.get(None, memory)
         script = Script(self.sampler, answers)
-        setup = Setup(denoiser=self.denoiser, decoder=self.decoder, chance=script)
-        return script, Turn(setup, batch)
+        setup = Setup(denoiser=self.denoiser, decoder=self.decoder, chance=script, process=self.decoder.made_for)
+        return script, PROCESSES[setup.process].turn(setup, batch)
 
     def _with_tokens(self, canvas: Canvases, script: Script, masked: Bools) -> Outcomes:
         """Every way to draw the tokens that the script has left open."""
@@ -161,7 +170,7 @@ class Walk:
         # Rows from all over, in another order and each four times, so that hidden chance shows.
         rows = np.arange(TRIED_AGAIN)[::-1] // 4 * max(1, len(states.mass) // TRIED_AGAIN) % len(states.mass)
         again = self._turn(template, states.take(rows), [answer[rows] for answer in answers])[1].choose()
-        if (_changes(step)[rows] != _changes(again)).any():
+        if (_changes(step)[rows] != _changes(again)).any() or not _same_chances(step, rows, again):
             raise fault(
                 self.decoder,
                 "chose differently for the same canvas and state, so it has no exact law here; "
@@ -174,9 +183,7 @@ class Walk:
             raise fault(self.decoder, "must keep the same entries in its state for all rows")
         memory = {name: _joined([part.memory[name] for part in parts]) for name in names}
         states = States(np.concatenate([p.canvas for p in parts]), np.concatenate([p.mass for p in parts]), memory)
-        kept, mass = merge(
-            np.hstack([states.canvas, *(_as_keys(v) for v in memory.values() if v is not None)]), states.mass
-        )
+        kept, mass = merge(np.hstack([states.canvas, states.memory_keys()]), states.mass)
         # A lone part has not yet lost its dead ends, so it may be larger.
         if len(kept) > MAX_LAW_STATES * (1 if len(parts) > 1 else 10):
             raise too_large(f"{MAX_LAW_STATES:,} states")
@@ -189,6 +196,10 @@ class Walk:
         return np.isfinite(self.oracle.log_count(canvas))
 
 
+def memory_of(turn: Turn) -> dict[Any, Any]:
+    return turn.batch.memory if isinstance(turn.batch.memory, dict) else {None: turn.batch.memory}
+
+
 def too_large(limit: str) -> InputError:
     return InputError(
         f"the exact law passes the limit of {limit}; shorten the length, give a prompt, or estimate it with `sample`"
@@ -199,6 +210,12 @@ def _changes(step: Step) -> Ints:
     """For each slot, the token that a step writes or MASK for one to be drawn; −1 for none, and −2 for a remask."""
     written = np.where(step.reveal, MASK if step.tokens is None else step.tokens, -1)
     return written if step.remask is None else np.where(step.remask, -2, written)
+
+
+def _same_chances(step: Step, rows: Ints, again: Step) -> bool:
+    if step.chances is None or again.chances is None:
+        return step.chances is again.chances
+    return np.allclose(step.chances[rows], again.chances)
 
 
 def _joined(values: list[Any]) -> Any:

@@ -1,0 +1,77 @@
+"""The two kinds of diffusion. A process says how a canvas starts, and what a denoiser's row means."""
+
+import numpy as np
+
+from unmasklab.core.errors import InputError, match_name
+from unmasklab.core.protocols import Denoiser
+from unmasklab.decoding.run import NOISE, Run
+from unmasklab.decoding.state import Batch, Setup
+from unmasklab.decoding.turn import Turn
+from unmasklab.decoding.uniform_turn import UniformTurn, drawn_at, noise_row
+from unmasklab.oracle.oracle import Oracle
+from unmasklab.oracle.uniform_state import TIMELESS, UniformStateOracle
+
+TABLE_ENTRIES = 2**21
+
+
+class Process:
+    """Masked diffusion. A canvas starts masked, and a row says what a masked slot holds, given the revealed ones."""
+
+    name = "masked"
+    turn = Turn
+
+    def denoiser_from(self, denoiser: Denoiser) -> Denoiser:
+        """The denoiser whose rows mean what this process needs."""
+        if isinstance(denoiser, UniformStateOracle):
+            raise InputError(
+                f"the denoiser {TIMELESS if denoiser.timeless else 'from Oracle.uniform_state'} is for the process "
+                "uniform, not masked; choose that process, or the plain oracle"
+            )
+        return denoiser
+
+    def check_draws(self, *, guarded: bool) -> None:
+        """Refuse a way to draw tokens that this process cannot run."""
+
+    def slots_in_a_batch(self, usual: int, vocab_size: int) -> int:
+        return usual
+
+    def start_canvas(self, setup: Setup, batch: Batch, record: Run) -> None:
+        """Turn a batch's masked canvas into its first one."""
+
+
+class UniformProcess(Process):
+    """A canvas starts as noise, and a row says what a slot held before the noise, given the whole canvas."""
+
+    name = "uniform"
+    turn = UniformTurn
+
+    def denoiser_from(self, denoiser: Denoiser) -> Denoiser:
+        if isinstance(denoiser, UniformStateOracle):
+            return denoiser
+        if isinstance(denoiser, Oracle) and denoiser.gives_exact_rows():
+            return denoiser.uniform_state()
+        raise InputError(
+            f"the process uniform runs on the exact oracle alone, and this {type(denoiser).__name__} predicts masked "
+            f"slots; give the denoiser oracle or {TIMELESS}"
+        )
+
+    def check_draws(self, *, guarded: bool) -> None:
+        if guarded:
+            raise InputError("the process uniform takes no guard, since its canvases are noisy; leave the guard out")
+
+    def slots_in_a_batch(self, usual: int, vocab_size: int) -> int:
+        # A step holds several whole tables at once, and is slow enough that progress should show between batches.
+        return min(usual // 8, TABLE_ENTRIES // vocab_size)
+
+    def start_canvas(self, setup: Setup, batch: Batch, record: Run) -> None:
+        rows = np.tile(noise_row(setup.denoiser.vocab_size, record.mask_id), (batch.open.sum(), 1))
+        row, slot, token = drawn_at(batch.open, rows, setup.chance.of_rows(batch.samples))
+        batch.canvas[row, slot], batch.masked[row, slot] = token, False
+        record.tokens[batch.samples[row], slot], record.reveal_step[batch.samples[row], slot] = token, NOISE
+
+
+PROCESSES = {process.name: process for process in (Process(), UniformProcess())}
+
+
+def process_named(name: str) -> Process:
+    return PROCESSES[match_name("process", name, PROCESSES)]
