@@ -9,6 +9,7 @@ from itertools import accumulate, groupby
 from rapidfuzz.distance import Indel
 
 from unmasklab.constraints.constraint import Constraint
+from unmasklab.constraints.emptiness import has_members, is_emptied
 from unmasklab.constraints.mending.api import mend_call
 from unmasklab.constraints.mending.edits import MAKE_UP, MARK, dropping
 from unmasklab.constraints.mending.mender import Mended, Repair, Unmendable, mend_text
@@ -19,10 +20,6 @@ from unmasklab.generation.tool_calls import ToolUse, with_usual_key
 from unmasklab.pretrained.chats import CallFormat
 
 _PIECE = re.compile(r"\w+|\s+|.")
-#: A key, or a list's first item.
-_MEMBERS = re.compile(r'"\w+"\s*:|\[\s*(?:\d+|"[^"]+")\s*[,\]]')
-EMPTY_VALUE = re.compile(r"""\[\s*\]|\{\s*\}|""|''""")
-_KEY_OR_MARK = re.compile(r'"(?:[^"\\]|\\.)*"\s*:|"\s*"|[][{},\s]')
 _JSON_MARKS = "[]{},:\"'`"
 #: What may stand around a label without changing what it means.
 _BESIDE_LABEL = re.compile(r"""(?:[\w\s"'`“”‘’()\[\].,:;!]|\*\*)*""")
@@ -108,8 +105,7 @@ class Part:
         """Whether a valid text holds nothing, although the model did not write it so."""
         if self.hole.notation != "json_schema":
             return not text.strip() and bool(self.written.strip())
-        is_empty = not _KEY_OR_MARK.sub("", text)
-        return is_empty and len(EMPTY_VALUE.findall(text) or [text]) > len(EMPTY_VALUE.findall(self.written))
+        return is_emptied(text, self.written)
 
     def take(self, rewritten: str, may_be_empty: bool = False) -> None:
         """What the model wrote under the guard, if the last judge accepts it."""
@@ -119,7 +115,7 @@ class Part:
             self.fault = f"the pydantic model refuses {objection}"
         elif not constraint.accepts(rewritten):
             self.fault = "the decoder left no valid text; try `confidence`"
-        elif "".join(rewritten.split()) in ("[]", "{}") and _MEMBERS.search(self.written):
+        elif "".join(rewritten.split()) in ("[]", "{}") and has_members(self.written):
             self.fault = "under the guard, the model leaves out all that it wrote"
         elif self._is_emptied(rewritten) and not may_be_empty:
             self.fault = "only the guard makes the answer empty; name the format in the prompt, or allow more steps"

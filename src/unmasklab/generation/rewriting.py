@@ -12,12 +12,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unmasklab.constraints.emptiness import EMPTY_VALUE
 from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Guard
 from unmasklab.core.sampling import Sampler
 from unmasklab.generation.lengths import Decoded
-from unmasklab.generation.replies import EMPTY_VALUE, Part, Reply
+from unmasklab.generation.replies import Part, Reply
 from unmasklab.generation.requests import Request, guard_of
 from unmasklab.generation.stops import FinishReason
 from unmasklab.pretrained.model import PretrainedModel

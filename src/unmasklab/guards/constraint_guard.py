@@ -267,7 +267,7 @@ class ConstrainedPrediction(Prediction):
             return tokens
         first = self._lattices.get(one.rows.start) if plain else None
         span = first.span if first else one.span(log_probabilities(logits))
-        return writer.complete(span, greedy, rng, self._guard.known(*one.key, one.given), first)
+        return one.hole.guard.complete(span, greedy, rng, self._guard.known(*one.key, one.given), first)
 
     @cached_property
     def _marginals(self) -> LogitsPrediction:

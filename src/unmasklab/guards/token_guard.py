@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Annotated, Any
@@ -13,7 +13,9 @@ import torch
 from torch import Tensor
 
 from unmasklab.constraints.constraint import KEPT, Constraint, ConstraintNotice, JsonSchema, load_constraint
-from unmasklab.constraints.tokens.lattice import WeighedSlots
+from unmasklab.constraints.emptiness import has_members, is_emptied
+from unmasklab.constraints.mending.mender import Unmendable, mend_text
+from unmasklab.constraints.tokens.lattice import Lattice, WeighedSlots
 from unmasklab.constraints.tokens.lexicon import read_lexicon
 from unmasklab.constraints.tokens.writer import DeadEnd, Writer
 from unmasklab.core.arrays import Ints
@@ -180,15 +182,55 @@ class TokenGuard:
         known = None if masked.all() else latest_completion(self._remembered, given, self.mask_id)
         span = WeighedSlots(given, masked, log_probabilities(logits), reach)
         if known is None or writer.is_valid(known, reach):
-            filled = writer.complete(span, greedy, rng, known)
+            filled = self.complete(span, greedy, rng, known)
             return writer.any_completion(given, masked, reach) if isinstance(filled, DeadEnd) else filled
         if greedy and writer.lexicon.pieces(free) == writer.lexicon.pieces(known):
             return free
-        filled = writer.complete(span, greedy, rng, None)
+        filled = self.complete(span, greedy, rng, None)
         if isinstance(filled, DeadEnd):
             held = writer.lexicon.reach(given[: writer.lexicon.text_length(known)])
-            return writer.complete(span._replace(reach=held), greedy, rng, known)
+            return self.complete(span._replace(reach=held), greedy, rng, known)
         return filled
+
+    def complete(
+        self,
+        span: WeighedSlots,
+        greedy: bool,
+        rng: np.random.Generator,
+        known: Ints | None,
+        first: Lattice | None = None,
+    ) -> Ints | DeadEnd:
+        # For the package itself. Slots after an end token cost nothing, so in the product `[]` outweighs a long list
+        # that has a fence or the wrong quotes. Such a text is mended instead.
+        found, lexicon = self.writer.complete(span, greedy, rng, known, first), self.writer.lexicon
+        if isinstance(found, DeadEnd) or not self._is_empty(found):
+            return found
+        likeliest = span.tokens.copy()
+        likeliest[span.masked] = np.argmax(span.logs, axis=1)
+        written = lexicon.bytes_of(likeliest).decode(errors="replace")
+        if not has_members(written) or not is_emptied(self.text(found), written) or self.writer.is_valid(likeliest):
+            return found
+        fitting = [
+            tokens
+            for tokens in [*self._placings(written, len(likeliest)), *([] if known is None else [known])]
+            if (tokens == span.tokens)[~span.masked].all() and not self._is_empty(tokens)
+        ]
+        fitting.sort(key=lambda tokens: (tokens != likeliest).sum())
+        return next((tokens for tokens in fitting if self.writer.is_valid(tokens, span.reach)), found)
+
+    def _is_empty(self, tokens: Ints) -> bool:
+        return self.writer.constraint.notation == "json_schema" and is_emptied(self.text(tokens), "")
+
+    def _placings(self, written: str, slots: int) -> Iterator[Ints]:
+        """The mended text after each number of spaces that fits; none if mending would change its content."""
+        try:
+            mended = mend_text(self.writer.constraint, written)
+        except Unmendable:
+            return
+        if self.end_ids and not any(repair.content or repair.ambiguous for repair in mended.repairs):
+            ids, space = (self.tokenizer.encode(text, add_special_tokens=False) for text in (mended.text, " "))
+            for spaces in range(slots - len(ids) + 1):
+                yield np.array([*space[:1] * spaces, *ids, *self.end_ids[:1] * slots][:slots])
 
     def no_completion(self, row: int, given: Ints, dead_end: DeadEnd, first_slot: int = 0) -> InputError:
         # For the package itself. `given` is a span that starts at `first_slot` of its row.
