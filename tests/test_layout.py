@@ -12,8 +12,8 @@ SOURCE = ROOT / "src/unmasklab"
 #: Each imports only from those after it.
 ORDER = [
     *("__main__", "cli", "report", "study", "harness", "training", "forecasting", "figures", "split", "bench"),
-    *("generation", "pretrained", "networks", "planning", "metrics", "decoders", "decoding", "guards", "constraints"),
-    *("oracle", "targets", "languages", "runtime", "core"),
+    *("generation", "pretrained", "networks", "planning", "metrics", "decoders", "decoding", "coupling", "guards"),
+    *("constraints", "oracle", "targets", "languages", "runtime", "core"),
 ]
 MODULES = {
     ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -330,7 +330,7 @@ def test_a_run_of_the_first_format_resumes(cli, run, tmp_path):
     out = tmp_path / "out"
     old = [{key: value for key, value in line.items() if key != "rounds"} for line in lines(out)]
     (out / "samples.jsonl").write_text("".join(json.dumps(line) + "\n" for line in old))
-    (out / "run.json").write_text((out / "run.json").read_text().replace('"format_version": 2', '"format_version": 1'))
+    (out / "run.json").write_text((out / "run.json").read_text().replace('"format_version": 3', '"format_version": 1'))
     assert json.loads(cli(*run()))["ran"] == 2
     assert lines(out)[:4] == old
 
@@ -489,7 +489,7 @@ def test_a_folder_that_cannot_be_made_is_refused_before_the_model_loads(refusal,
 @pytest.mark.parametrize(
     ("command", "file", "old", "new", "message"),
     [
-        ("code-eval score", "run.json", '"format_version": 1', '"format_version": 3', "format version 3"),
+        ("code-eval score", "run.json", '"format_version": 1', '"format_version": 4', "format version 4"),
         ("code-eval score", "run.json", "\n}", "", "cut short"),
         ("code-eval score", "run.json", '"weights"', '"w"', "damaged at weights"),
         ("code-eval score", "samples.jsonl", '"nfe"', '"n"', "damaged at line 1"),

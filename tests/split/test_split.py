@@ -12,10 +12,11 @@ from tiny_models import save_masked_lm, save_qwen
 import unmasklab as ul
 from unmasklab.cli import main
 from unmasklab.metrics.chain_rule import token_costs
+from unmasklab.runtime.texts import read_texts
 from unmasklab.split import api as splitting
 from unmasklab.split.api import split_texts
 from unmasklab.split.results import SUMMARY, Split
-from unmasklab.split.spans import read_texts, span_of_text
+from unmasklab.split.spans import span_of_text
 
 TEXTS = ["the cat sat on the mat, and the dog sat on the log", "no", "<script>alert(1)</script> [MASK] é😀 = 1"]
 SAMPLE = ROOT / "tests/samples/split_v1"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from unmasklab.core.errors import InputError
-from unmasklab.split.spans import read_texts
+from unmasklab.runtime.texts import read_texts
 
 TEXTS = ["  one", "two, three"]
 

@@ -32,6 +32,7 @@ def run(
     limit: int | None = None,
     temperature: float = 1.0,
     top_p: flags.TopP = 1.0,
+    couple: str | None = None,
     seed: flags.Seed = 0,
     batch_size: int = 8,
     cache: str | None = None,
@@ -67,6 +68,9 @@ def run(
         Only this many tasks, from the first.
     temperature
         Below 1 sharpens categorical draws, and 0 is greedy.
+    couple
+        Draw neighbouring slots together, by the pairs in this file of texts or of saved counts. It holds for every
+        decoder of a folder.
     batch_size
         How many samples of a task share a pass.
     cache
@@ -91,6 +95,7 @@ def run(
         num_samples=num_samples,
         temperature=temperature,
         top_p=top_p,
+        couple=couple,
         seed=seed,
     )
     check_writable(out_dir, folder=True)
@@ -149,7 +154,8 @@ def _print_scores(scores: list[dict[str, Any]], differences: list[dict[str, Any]
     from unmasklab.harness.humaneval.scores import COSTS, TESTS, at_equal_passes, label, with_interval
 
     for (sampler, k), tests in product(dict.fromkeys((row["sampler"], row["k"]) for row in scores), TESTS):
-        print_line(f"{sampler}, {tests} tests, {scores[0]['tasks']} tasks")
+        coupling = f" coupled by {scores[0]['couple']}" if scores[0]["couple"] else ""
+        print_line(f"{sampler}{coupling}, {tests} tests, {scores[0]['tasks']} tasks")
         lines = [
             (
                 label(row),

@@ -38,6 +38,7 @@ def generate(
     temperature: float = 1.0,
     top_p: float = 1.0,
     top_k: int | None = None,
+    couple: str | None = None,
     guidance: float | None = None,
     cache: str | None = None,
     early_exit: Annotated[bool, Parameter(negative="--no-early-exit")] = True,
@@ -93,6 +94,8 @@ def generate(
         Draw from the fewest likeliest tokens that have this much probability.
     top_k
         Draw from this many likeliest tokens.
+    couple
+        Draw neighbouring slots together, by the pairs in this file of texts or of saved counts.
     guidance
         LLaDA's cfg_scale: how far logits move away from those without the prompt. It doubles nfe.
     cache
@@ -149,6 +152,7 @@ def generate(
     from unmasklab.cli.prompt_files import read_choices, read_prompts, read_template
     from unmasklab.cli.prompt_keys import constraint_and_template
     from unmasklab.constraints.constraint import load_constraint
+    from unmasklab.coupling.samplers import check_before_loading
     from unmasklab.decoders.specs import decoder_file
     from unmasklab.generation.api import NoValidAnswer, generate_all, sampler_of
     from unmasklab.generation.queries import Query, naming_prompt
@@ -170,7 +174,7 @@ def generate(
         raise InputError("there is no prompt; give --prompt or --prompt-file")
     # Refuse what we can before the wait for the model.
     settings = GenerationSettings(
-        sampler=sampler_of(sampler, temperature, top_p, top_k),
+        sampler=sampler_of(sampler, temperature, top_p, top_k, couple),
         seed=seed,
         batch_size=batch_size,
         min_new_tokens=min_new_tokens,
@@ -203,6 +207,7 @@ def generate(
         chosen = _decoders_for(decoder, sizes if steps is None else [steps] * len(sizes))
         if steps is not None and chosen[0].steps is None:
             notice(f"{decoder} takes no step budget, so --steps is ignored")
+        check_before_loading(settings.sampler, chosen)
         loaded = load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code, **vars(facts))
         displays.enter_context(explain_errors_in(decoder_file(decoder)))
         progress = None if show else displays.enter_context(progress_bar("tokens", sum(sizes)))

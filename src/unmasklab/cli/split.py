@@ -23,6 +23,7 @@ def split(
     context: int | None = None,
     refill: bool = False,
     cache: Literal["prefix", "dual"] | None = None,
+    couple: str | None = None,
     field: str = "text",
     limit: int | None = None,
     seed: int = 0,
@@ -53,6 +54,9 @@ def split(
         Also fill each span greedily, and count the tokens that come out as they stood.
     cache
         Also measure cache_cost: what this cache of keys and values adds to parallel_nll, over the same steps.
+    couple
+        Draw neighbouring slots together, by the pairs in this file of other texts or of saved counts. parallel_nll and
+        the refill are then the coupled draw's.
     field
         The key of the text in each object of JSON Lines.
     limit
@@ -66,13 +70,15 @@ def split(
     json
         Print one JSON object: the first decoder's row, and every row under `results` and `differences`.
     """
+    from unmasklab.core.sampling import CoupleSpec, Sampler
+    from unmasklab.coupling.samplers import check_before_loading
     from unmasklab.pretrained import load_model
     from unmasklab.report.split import PAGE_FILE, write_split_page
     from unmasklab.report.templating import PAGE
     from unmasklab.runtime.store import JOURNAL
+    from unmasklab.runtime.texts import read_texts
     from unmasklab.split.api import SplitSizes, contenders_of, split_texts
     from unmasklab.split.results import SUMMARY, SUMMARY_FILE
-    from unmasklab.split.spans import read_texts
     from unmasklab.split.store import SPLIT_FILE, SplitConditions
 
     # Refuse what we can before the wait for the model.
@@ -85,6 +91,9 @@ def split(
     contenders = contenders_of(decoder, steps, span)
     if steps and all(each.decoder.steps is None for each in contenders):
         notice("no decoder here takes a step budget, so --steps is ignored")
+    if couple is not None and "field" not in (spec := CoupleSpec.parse(couple)).model_fields_set:
+        couple = str(spec.model_copy(update={"field": field}))
+    check_before_loading(Sampler(couple=couple), [each.decoder for each in contenders])
     given = read_texts(texts, field)
     result = split_texts(
         load_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code, **vars(facts)),
@@ -95,6 +104,7 @@ def split(
         context=context,
         refill=refill,
         cache=cache,
+        couple=couple,
         seed=seed,
         limit=limit,
         batch_size=batch_size,
@@ -106,9 +116,8 @@ def split(
         write_split_page(result, out_dir / PAGE_FILE)
     if json:
         rows = result.summary().to_dicts()
-        print_json(
-            {**rows[0], "skipped": result.skipped, "results": rows, "differences": result.differences().to_dicts()}
-        )
+        facts_of_run = {"couple": result.conditions.couple, "skipped": result.skipped}
+        print_json({**rows[0], **facts_of_run, "results": rows, "differences": result.differences().to_dicts()})
     else:
         _print_tables(result)
         print_line(
@@ -146,6 +155,11 @@ def _print_tables(result: "Split") -> None:
         )
     if "cache_cost" in result.nats:
         print_line(f"cache_cost is what the {result.conditions.cache} cache adds to parallel_nll, over the same steps.")
+    if result.conditions.couple:
+        print_line(
+            f"Every draw is coupled by {result.conditions.couple}.\n"
+            "coupling_gain is what that has taken off parallel_nll and sampling_cost, over the same steps."
+        )
     if set(OUTPUT) <= set(result.written):
         print_line(
             "A decoder that watches its draws or takes tokens back has no parallel_nll, so compare what they write.\n"

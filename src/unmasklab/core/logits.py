@@ -19,7 +19,8 @@ CACHED_ENTRIES = 2**18
 
 
 class LogitsPrediction(Prediction):
-    """`logits` is (n, vocab): one row for each true entry of `masked`, in row order. Banned tokens have -inf.
+    """`logits` is (n, vocab): one row for each true entry of `masked`, in row order. MASK and other banned
+    tokens have -inf.
 
     `revealed` gives the same for the other slots, and is called only if a decoder asks for them.
     """
@@ -47,7 +48,7 @@ class LogitsPrediction(Prediction):
 
     def draw(self, where: Bools, sampler: Sampler, rng: np.random.Generator) -> Ints:
         if sampler.name != "greedy":
-            return torch.cat([_draw(piece, sampler, rng) for piece in self._pieces(where)]).cpu().numpy()
+            return torch.cat([_draw(_weights(piece, sampler), rng) for piece in self._pieces(where)]).cpu().numpy()
         tokens, logs = [], []
         for piece in self._pieces(where):
             tokens.append(_likeliest(piece))
@@ -118,6 +119,18 @@ class LogitsPrediction(Prediction):
             tokens.append(torch.cat([one.indices for one in best], dim=1))
             scores.append(torch.cat([one.values for one in best], dim=1))
         return torch.cat(tokens).cpu().numpy(), torch.cat(scores).cpu().numpy().astype(np.float64)
+
+    def shortlist(self, where: Bools, sampler: Sampler, size: int, mask_id: int) -> tuple[Ints, Floats, Floats]:
+        parts = [_shortlist(_weights(piece, sampler), size) for piece in self._pieces(where)]
+        tokens, weights, rest = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
+        return tokens, weights.astype(np.float64), rest.astype(np.float64)
+
+    def draw_unlisted(
+        self, where: Bools, sampler: Sampler, listed: Ints, mask_id: int, rng: np.random.Generator
+    ) -> Ints:
+        pairs = zip(self._pieces(where), self._split(listed), strict=True)
+        rests = (_weights(piece, sampler).scatter_(1, tokens, 0) for piece, tokens in pairs)
+        return torch.cat([_draw(rest / rest.amax(dim=1, keepdim=True), rng) for rest in rests]).cpu().numpy()
 
     @cached_property
     def _empty(self) -> Tensor:
@@ -215,8 +228,18 @@ def _weights(logits: Tensor, sampler: Sampler) -> Tensor:
     return weights
 
 
-def _draw(logits: Tensor, sampler: Sampler, rng: np.random.Generator) -> Tensor:
-    """Weights become 64-bit integers: their sums are exact on every device, so rounding loses no tail."""
-    cumulative = _weights(logits, sampler).mul_(float(2**62 // logits.shape[1])).long().cumsum_(dim=1)
-    points = torch.as_tensor(rng.integers(cumulative[:, -1:].cpu().numpy()), device=logits.device)
+def _shortlist(weights: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Writes over `weights`."""
+    top, tokens = weights.topk(min(size + 1, weights.shape[1]))
+    if size < weights.shape[1] and ((top[:, -2] == top[:, -1]) & (top[:, -1] > 0)).any():
+        # topk settles a tie at the list's end in no stated way.
+        tokens = highest(weights, size, torch).nonzero()[:, 1].view(-1, size)
+    tokens = tokens[:, :size]
+    return tokens, weights.gather(1, tokens), weights.scatter_(1, tokens, 0).sum(dim=1)
+
+
+def _draw(weights: Tensor, rng: np.random.Generator) -> Tensor:
+    """Weights, up to 1, become 64-bit integers: their sums are exact on every device, so rounding loses no tail."""
+    cumulative = weights.mul_(float(2**62 // weights.shape[1])).long().cumsum_(dim=1)
+    points = torch.as_tensor(rng.integers(cumulative[:, -1:].cpu().numpy()), device=weights.device)
     return torch.searchsorted(cumulative, points, right=True)[:, 0]

@@ -17,7 +17,7 @@ from unmasklab.core.arrays import (
     Table,
 )
 from unmasklab.core.errors import InputError
-from unmasklab.core.sampling import Sampler, best_by_noise, divergence, draw_tokens, token_law
+from unmasklab.core.sampling import Sampler, best_by_noise, divergence, draw_tokens, sharpen, shortlist, token_law
 
 
 class Prediction(ABC):
@@ -102,6 +102,28 @@ class Prediction(ABC):
         """
         return best_by_noise(self.rows_at(where), sampler, keys[where], k)
 
+    def shortlist(
+        self, where: SlotFlags, sampler: Sampler, size: int, mask_id: int
+    ) -> tuple[Annotated[Ints, "n size"], Annotated[Floats, "n size"], Annotated[Floats, "n"]]:
+        """The `size` likeliest tokens at `where`, in any order, their weights, and the weight of all others.
+
+        Weights are in proportion to the row after the `sampler`'s temperature, top-k and top-p. MASK has none.
+        """
+        return shortlist(_weights_without(mask_id, self.rows_at(where), sampler), size)
+
+    def draw_unlisted(
+        self,
+        where: SlotFlags,
+        sampler: Sampler,
+        listed: Annotated[Ints, "n size"],
+        mask_id: int,
+        rng: np.random.Generator,
+    ) -> Annotated[Ints, "n"]:
+        """A categorical draw at `where`, given that it is none of the `listed` tokens."""
+        weights = _weights_without(mask_id, self.rows_at(where), sampler)
+        np.put_along_axis(weights, listed, 0, axis=1)
+        return draw_tokens(weights, Sampler(), rng)
+
 
 class TablePrediction(Prediction):
     """Every summary, from `probabilities()`, as suits a small vocabulary. A subclass says where that comes from."""
@@ -138,6 +160,10 @@ class ArrayPrediction(TablePrediction):
 
     def dead_end(self) -> RowFlags | None:
         return self._dead_end
+
+
+def _weights_without(mask_id: int, rows: Floats, sampler: Sampler) -> Floats:
+    return sharpen(np.where(np.arange(rows.shape[1]) == mask_id, 0.0, rows), sampler)
 
 
 def without_mask(prediction: Prediction, where: SlotFlags, mask_id: int) -> Prediction:

@@ -1,16 +1,34 @@
 """From rows of probabilities to tokens. What takes `xp` serves NumPy arrays and torch tensors alike."""
 
-from typing import Any
+import os
+import re
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from unmasklab.core.arrays import Floats, Ints, settle
 from unmasklab.core.errors import InputError
 from unmasklab.core.settings import SamplerName, Settings
+from unmasklab.core.specs import Options
 
 # SplitMix64's constants (Steele, Lea and Flood, 2014), as signed numbers, since torch has no unsigned arithmetic.
 _STRIDE, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+
+
+class CoupleSpec(Options):
+    """What `Sampler.couple` says, as in `pairs.npz,strength=1`."""
+
+    first: ClassVar[str] = "file"
+
+    #: Or "context", for no file.
+    file: str = Field(min_length=1)
+    strength: float | None = Field(default=None, ge=0, le=4)
+    field: str = "text"
+
+    def __str__(self) -> str:
+        listed = self.spec("").removeprefix(":")
+        return listed if re.match(r"\w+\s*=", self.file) else listed.removeprefix("file=")
 
 
 class Sampler(Settings):
@@ -26,12 +44,28 @@ class Sampler(Settings):
         Draw from the fewest likeliest tokens that have this much probability.
     top_k
         Draw from this many likeliest tokens. Tied ones go to the lowest id.
+    couple
+        Draw the neighbouring slots of a step together, with the dependence of counted pairs of tokens. Each slot keeps
+        its own row. It is a file of texts, a file from `count_pairs`, or "context" for the canvas's own pairs.
+        Options may follow, as in "texts.jsonl,strength=1,field=code".
     """
 
     name: SamplerName = "categorical"
     temperature: float = Field(default=1.0, gt=0)
     top_p: float = Field(default=1.0, gt=0, le=1)
     top_k: int | None = Field(default=None, ge=1)
+    couple: str | None = None
+
+    @field_validator("couple", mode="before")
+    @classmethod
+    def _spell_couple(cls, value: object) -> object:
+        try:
+            if isinstance(value, os.PathLike):
+                path = os.fspath(value)
+                return str(CoupleSpec(file="./context" if path == "context" else path))
+            return str(CoupleSpec.parse(value)) if isinstance(value, str) else value
+        except InputError as error:
+            raise ValueError(f"couple {value!r:.80}: {error}") from None
 
     @property
     def truncates(self) -> bool:
@@ -44,11 +78,13 @@ class Sampler(Settings):
         return self.temperature != 1 or self.truncates
 
 
-def as_sampler(sampler: str | Sampler, temperature: float, top_p: float, top_k: int | None = None) -> Sampler:
+def as_sampler(
+    sampler: str | Sampler, temperature: float, top_p: float, top_k: int | None = None, couple: str | None = None
+) -> Sampler:
     """The one value that a public function's arguments stand for."""
     if not isinstance(sampler, Sampler):
-        return Sampler(name=sampler, temperature=temperature, top_p=top_p, top_k=top_k)
-    if (temperature, top_p, top_k) != (1, 1, None):
+        return Sampler(name=sampler, temperature=temperature, top_p=top_p, top_k=top_k, couple=couple)
+    if (temperature, top_p, top_k, couple) != (1, 1, None, None):
         raise InputError("a Sampler has its own temperature, top_p and top_k; give them to it, not beside it")
     return sampler
 
@@ -80,6 +116,15 @@ def token_law(rows: Floats, sampler: Sampler) -> Floats:
         return (np.arange(rows.shape[1]) == settle(rows).argmax(axis=1)[:, None]).astype(np.float64)
     weights = sharpen(rows, sampler)
     return weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def shortlist(weights: Floats, size: int) -> tuple[Ints, Floats, Floats]:
+    """Each row's `size` heaviest tokens, their weights, and the weight of the rest. Ties go to the lowest id."""
+    if size >= weights.shape[1]:
+        return np.broadcast_to(np.arange(weights.shape[1]), weights.shape), weights, np.zeros(len(weights))
+    with np.errstate(divide="ignore"):
+        listed = highest(settle(np.log(weights)), size)
+    return np.nonzero(listed)[1].reshape(-1, size), weights[listed].reshape(-1, size), weights.sum(1, where=~listed)
 
 
 def kept_by(rows: Any, sampler: Sampler, xp: Any = np) -> Any:

@@ -7,6 +7,7 @@ from unmasklab.core.arrays import Canvases, Ints, RowInts, SlotFlags, SlotFloats
 from unmasklab.core.predictions import Prediction, without_mask
 from unmasklab.core.sampling import Sampler, mix
 from unmasklab.core.view import View
+from unmasklab.coupling.chains import Chains, linked_slots
 
 # Slots of weight 0 come last, and at random among themselves.
 LEAST_LOG_WEIGHT = -1e6
@@ -28,7 +29,13 @@ class Chance:
 
     def tokens(self, prediction: Prediction, canvas: Canvases, samples: RowInts, where: SlotFlags) -> Ints:
         """The tokens of the slots that are being revealed, flat."""
-        return self.proposals(prediction, where)
+        if self.sampler.couple is None or not (linked := linked_slots(where)).any():
+            return self.proposals(prediction, where)
+        drawn = canvas.copy()
+        drawn[linked] = Chains(prediction, canvas, linked, self.sampler).draw(self._rng)
+        if (alone := where & ~linked).any():
+            drawn[alone] = self.proposals(prediction, alone)
+        return drawn[where]
 
     def proposals(self, prediction: Prediction, where: SlotFlags) -> Ints:
         """Tokens for the decoder to look at, flat."""

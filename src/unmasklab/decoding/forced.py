@@ -8,6 +8,8 @@ from unmasklab.core.matrices import places_of
 from unmasklab.core.predictions import Prediction, TablePrediction
 from unmasklab.core.protocols import Decoder, Denoiser, Guard, check_denoiser
 from unmasklab.core.sampling import Sampler
+from unmasklab.coupling.chains import log_gains
+from unmasklab.coupling.samplers import check_can_couple
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress, begin, finish
@@ -31,15 +33,21 @@ def log_prob_at(prediction: Prediction, where: SlotFlags, tokens: Ints, mask_id:
 
 
 class Forced(Chance):
-    """Notes in `log_q` the log probability of each token of `target`, at the step that reveals it."""
+    """Notes in `log_q` the log probability of each token of `target`, at the step that reveals it.
 
-    def __init__(self, denoiser: Denoiser, decoder: Decoder, target: Canvases, seed: int) -> None:
+    That is by the denoiser's own row. `gains` has what a `sampler` that is coupled adds to it.
+    """
+
+    def __init__(
+        self, denoiser: Denoiser, decoder: Decoder, target: Canvases, seed: int, sampler: Sampler | None = None
+    ) -> None:
         check_denoiser(denoiser)
         check_decoder(decoder)
-        super().__init__(Sampler(), seed, denoiser.mask_id)
+        super().__init__(sampler or Sampler(), seed, denoiser.mask_id)
+        check_can_couple(self.sampler, decoder)
         self.denoiser, self.decoder, self.target = denoiser, decoder.serial(), target
         self._name = type(decoder).__name__
-        self.log_q = np.zeros(target.shape)
+        self.log_q, self.gains = np.zeros(target.shape), np.zeros(target.shape)
 
     def follow(
         self,
@@ -59,6 +67,8 @@ class Forced(Chance):
         places = samples[row] * where.shape[1] + slot
         tokens = self.target.take(places)
         self.log_q.put(places, log_prob_at(prediction, where, tokens, self.mask_id))
+        if self.sampler.couple is not None:
+            self.gains[samples] += log_gains(prediction, canvas, where, self.sampler, self.target[samples])
         return tokens
 
     def proposals(self, prediction: Prediction, where: SlotFlags) -> Ints:

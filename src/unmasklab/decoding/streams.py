@@ -1,6 +1,6 @@
 """A random stream for each sample, so that what one draws does not depend on the others in its batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any
 
@@ -10,6 +10,8 @@ from unmasklab.core.arrays import Canvases, Ints, RowInts, SlotFlags, SlotFloats
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.sampling import Sampler, mix
 from unmasklab.decoding.chance import Chance
+
+_NONE = np.zeros(0, np.int64)
 
 
 class SharedGenerator(Exception):
@@ -49,13 +51,11 @@ class Streams(Chance):
         return self._own[0].generator()
 
     def tokens(self, prediction: Prediction, canvas: Canvases, samples: RowInts, where: SlotFlags) -> Ints:
-        return self.of_rows(samples).proposals(prediction, where)
+        drawn = self.of_rows(samples)._each_row(where)
+        return np.concatenate([_NONE, *(own.tokens(prediction, canvas, samples, slots) for own, slots in drawn)])
 
     def proposals(self, prediction: Prediction, where: SlotFlags) -> Ints:
-        rows, tokens = np.arange(len(where))[:, None], [np.zeros(0, np.int64)]
-        for row in np.flatnonzero(where.any(axis=1)).tolist():
-            tokens.append(self._own[self._samples[row]].proposals(prediction, where & (rows == row)))
-        return np.concatenate(tokens)
+        return np.concatenate([_NONE, *(own.proposals(prediction, slots) for own, slots in self._each_row(where))])
 
     def uniform(self, shape: tuple[int, ...]) -> SlotFloats:
         return self._by_row(shape, lambda rng, slots: rng.random(slots))
@@ -68,6 +68,12 @@ class Streams(Chance):
 
     def noise(self, samples: RowInts, slots: int, stream: int) -> SlotInts:
         return mix(mix(self._seeds[samples], np.array([stream]))[:, None], np.arange(slots)[::-1])
+
+    def _each_row(self, where: SlotFlags) -> Iterator[tuple[Chance, SlotFlags]]:
+        """Each row's own stream, with `where` narrowed to that row."""
+        rows = np.arange(len(where))[:, None]
+        for row in np.flatnonzero(where.any(axis=1)).tolist():
+            yield self._own[self._samples[row]], where & (rows == row)
 
     def _by_row(self, shape: tuple[int, ...], draw: Callable[[np.random.Generator, int], Any]) -> SlotFloats:
         values = np.zeros(shape)

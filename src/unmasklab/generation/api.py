@@ -16,6 +16,7 @@ from unmasklab.core.arrays import Ints
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import Sampler, as_sampler
+from unmasklab.coupling.samplers import check_can_couple, coupled
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.generation.queries import Query, naming_prompt
@@ -176,7 +177,7 @@ def generate(  # type: ignore[misc]
         Whether to try several lengths for a guarded text, at more canvases a round. By default, where the model
         sees a token after the span and the constraint is no regex. True implies `guard_when="always"`.
     sampler
-        "categorical" or "greedy".
+        "categorical" or "greedy"; or a `Sampler`. Its `couple` acts on the free decode, and not on a mending.
     temperature
         Below 1 sharpens categorical draws, and 0 is greedy.
     top_p
@@ -270,6 +271,9 @@ def generate_all(
             raise InputError("a chat template's options need a chat to render; pass --chat (in Python, chat=True)")
         model = copy.copy(model)
         model.codec = model.codec.with_chat_options(settings.chat_options)
+    for decoder in decoders:
+        check_can_couple(settings.sampler, decoder)
+    settings = settings.model_copy(update={"sampler": coupled(settings.sampler, model)})
     model.forget_passes()
     with explain_memory(LOWER_SIZES):
         model, began = guided(model.cached(settings.cache or model.cache), settings.guidance), time.perf_counter()
@@ -310,9 +314,11 @@ def _listed_prompts(prompt: Any) -> tuple[list[Any], bool]:
     return ([items], True) if items and isinstance(items[0], Mapping) else (items, False)
 
 
-def sampler_of(name: str | Sampler, temperature: float, top_p: float, top_k: int | None = None) -> Sampler:
+def sampler_of(
+    name: str | Sampler, temperature: float, top_p: float, top_k: int | None = None, couple: str | None = None
+) -> Sampler:
     """As elsewhere in the field, a temperature of 0 is greedy."""
-    sampler = as_sampler(name, 1.0 if temperature == 0 else temperature, top_p, top_k)
+    sampler = as_sampler(name, 1.0 if temperature == 0 else temperature, top_p, top_k, couple)
     return sampler.model_copy(update={"name": "greedy"}) if temperature == 0 else sampler
 
 

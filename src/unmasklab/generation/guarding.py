@@ -36,9 +36,15 @@ def guarded_answers(
     """Each reply is valid, or has a `refusal`."""
     form = model.codec.chat.calls if any(query.tools for query in queries) else USUAL_CALLS
     shown = [""] * len(queries)
+    # A guard draws the slots of a step together in its own way.
+    under_a_guard = settings.model_copy(update={"sampler": settings.sampler.model_copy(update={"couple": None})})
 
     def decode(
-        numbers: Sequence[int], requests: Sequence[Request], find_length: bool | None, progress: Progress | None = None
+        numbers: Sequence[int],
+        requests: Sequence[Request],
+        settings: GenerationSettings,
+        find_length: bool | None,
+        progress: Progress | None = None,
     ) -> list[Decoded]:
         def show(texts: list[str]) -> None:
             assert watch
@@ -65,7 +71,7 @@ def guarded_answers(
         numbers: Sequence[int], requests: Sequence[Request], find_length: bool | None
     ) -> Sequence[Decoded | InputError]:
         try:
-            return decode(numbers, requests, find_length)
+            return decode(numbers, requests, under_a_guard, find_length)
         except InputError as error:
             if len(numbers) == 1:
                 return [error]
@@ -80,7 +86,7 @@ def guarded_answers(
             requests.append(Request.of(model.codec, first))
     Draws(samples=len(requests), seed=settings.seed).check_fits(max(len(request.prompt.tokens) for request in requests))
     works, seeds = [], dict(enumerate(seeds_of(requests, settings.seed)))
-    for number, decoded in enumerate(decode(range(len(queries)), requests, settings.find_length, progress)):
+    for number, decoded in enumerate(decode(range(len(queries)), requests, settings, settings.find_length, progress)):
         reply, prompt = Reply.of(queries[number], *decoded.request.read(decoded.tokens), form), decoded.request.prompt
         tokens, steps = (
             [np.array(fill) for fill in prompt.fills(row)] for row in (decoded.tokens, decoded.reveal_step)

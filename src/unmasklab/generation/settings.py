@@ -48,6 +48,15 @@ class GenerationSettings(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _has_a_free_decode_to_couple(self) -> "GenerationSettings":
+        if self.sampler.couple is not None and self.guards_every_step:
+            raise ValueError(
+                "`couple` acts on the free decode, but guard_when=always and find_length guard every step, and a guard "
+                "draws slots together in its own way; leave out one of them"
+            )
+        return self
+
     def checked_slots(self, max_new_tokens: int) -> int:
         slots = _SlotCount(max_new_tokens=max_new_tokens).max_new_tokens
         if self.min_new_tokens > slots:

@@ -36,6 +36,8 @@ class Hole:
     choices: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.slots, float) and self.slots.is_integer():
+            object.__setattr__(self, "slots", int(self.slots))
         if self.slots is not None and (not isinstance(self.slots, Integral) or self.slots < 1):
             raise InputError(f"a hole has {self.slots!r:.40} slots, but needs a whole number from 1 up")
 

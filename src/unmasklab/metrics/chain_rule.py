@@ -7,6 +7,7 @@ import numpy as np
 
 from unmasklab.core.arrays import Canvases, Floats
 from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.core.sampling import Sampler
 from unmasklab.decoding.forced import Forced, LooksAtDraws
 from unmasklab.decoding.run import Run
 
@@ -17,16 +18,27 @@ class TokenCosts:
 
     #: At the step that reveals it.
     parallel: Annotated[Floats, "row slot"]
+    #: What a coupled draw has taken off `parallel`.
+    gains: Annotated[Floats, "row slot"]
     #: With the tokens to its left in that step known too.
     serial: Annotated[Floats, "row slot"]
     run: Run
 
 
 def token_costs(
-    denoiser: Denoiser, decoder: Decoder, canvas: Canvases, target: Canvases, seed: int, batch_size: int
+    denoiser: Denoiser,
+    decoder: Decoder,
+    canvas: Canvases,
+    target: Canvases,
+    seed: int,
+    batch_size: int,
+    sampler: Sampler | None = None,
 ) -> TokenCosts:
-    """Let `decoder` fill `canvas` with the tokens of `target`. At most `batch_size` canvases share a pass."""
-    forced = Forced(denoiser, decoder, target, seed)
+    """Let `decoder` fill `canvas` with the tokens of `target`. At most `batch_size` canvases share a pass.
+
+    A `sampler` from `coupled` makes `parallel` the cost under its coupled draw.
+    """
+    forced = Forced(denoiser, decoder, target, seed, sampler)
     if forced.decoder is not decoder:
         raise LooksAtDraws(
             f"the decoder {type(decoder).__name__} looks at drawn tokens, so its cost is not defined; "
@@ -45,4 +57,4 @@ def token_costs(
         canvases, asked = np.where(known, target[rows], denoiser.mask_id), np.arange(target.shape[1]) == slots[:, None]
         prediction = denoiser(canvases, (~known).mean(axis=1))
         log_q[rows, slots] = prediction.log_prob(np.where(asked, target[rows], denoiser.mask_id))[asked]
-    return TokenCosts(-forced.log_q, -log_q, run)
+    return TokenCosts(-forced.log_q - forced.gains, forced.gains, -log_q, run)

@@ -1,6 +1,7 @@
 """What a checkpoint is: its family and its special tokens. Nothing is guessed."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import transformers
@@ -22,6 +23,12 @@ def family_of(name: str, config: dict[str, Any], facts: Facts) -> Family:
     if family.takes_time and config.get("time_conditioning"):
         raise InputError(
             f"{name} reads the noise level, which decoders do not give; choose one without time_conditioning"
+        )
+    # dllm's block-causal checkpoints have the same config as its others, and no name says how large the blocks are.
+    if family.name == "dllm" and "bd3lm" in Path(name).name.lower() and not facts.attention_block:
+        raise InputError(
+            f"{name} was trained block by block, and its files do not say how large a block is; "
+            "state that with --attention-block (in Python, attention_block=)"
         )
     if facts.attention_block:
         is_boolean = family.attention == "boolean"

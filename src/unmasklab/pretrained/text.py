@@ -4,10 +4,12 @@ import copy
 import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from unmasklab.core.errors import InputError
 from unmasklab.pretrained.chats import ChatTemplate, Messages, checked_messages
+from unmasklab.runtime.files import digest
 
 #: What stands before a shorter row of a batch. No token can serve: a model may draw its own padding token.
 PADDING = -1
@@ -49,6 +51,12 @@ class Codec:
     def has_chat(self) -> bool:
         return bool(self.tokenizer.chat_template)
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any token's id, and with how a text of many kinds of characters is cut."""
+        probe = self._ids("It's 12345.6  o'Clock,\n\tif x_y: \u00c9t\u00e9 \u4e2d")
+        return digest(ascii([sorted(self.tokenizer.get_vocab().items()), probe]).encode())
+
     def with_chat_options(self, options: Mapping[str, Any]) -> "Codec":
         twin = copy.copy(self)
         twin.chat = self.chat.with_options(self._as_text(options))
@@ -70,6 +78,12 @@ class Codec:
             name = self.tokenizer.convert_ids_to_tokens(min(found))
             raise InputError(f"this tokenizer cannot spell its token {name} as text; take it out of the prompt")
         return ids
+
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        """Many texts at once, for counting. Unlike `encode`, it may leave SentencePiece's control tokens in."""
+        plain = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        with _ENCODING:
+            return self.tokenizer(texts, return_attention_mask=False, return_token_type_ids=False, **plain)["input_ids"]
 
     def open_reply(self, request: str | Messages, tools: Sequence[Any] = ()) -> str:
         """A user's turn, or a whole chat, in the model's template and up to where the reply starts.

@@ -1,9 +1,10 @@
 """Several decoders and budgets on the same spans of a user's texts."""
 
+import os
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import ceil
 from pathlib import Path
@@ -17,7 +18,9 @@ from unmasklab.bench.objects import Names
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.limits import MAX_SPLIT_TOKENS
 from unmasklab.core.protocols import Decoder, Denoiser, check_denoiser
+from unmasklab.core.sampling import Sampler
 from unmasklab.core.settings import Settings
+from unmasklab.coupling.samplers import check_can_couple, coupled, fingerprint_of
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
 from unmasklab.decoding.forced import LooksAtDraws
@@ -52,6 +55,8 @@ class Contender:
     decoder: Decoder
     source: str | None = None
     file: Path | None = None
+    #: From `coupled`. It does nothing but couple.
+    sampler: Sampler = field(default_factory=Sampler)
 
     @property
     def key(self) -> tuple[str, int | None]:
@@ -68,6 +73,7 @@ def split_texts(
     context: int | None = None,
     refill: bool = False,
     cache: str | None = None,
+    couple: str | os.PathLike[str] | None = None,
     seed: int = 0,
     limit: int | None = None,
     batch_size: int = 8,
@@ -100,6 +106,9 @@ def split_texts(
     cache
         "prefix" or "dual", for a pretrained model. `cache_cost` is then what that cache adds to `parallel_nll`,
         over the same steps. All other scores are still those without a cache.
+    couple
+        As in `Sampler`. `parallel_nll` and the refill are then the coupled draw's, and `coupling_gain` is what that
+        has taken off `parallel_nll`, over the same steps.
     seed
         Places the spans, and seeds the decoders. A text's result does not depend on the other texts.
     limit
@@ -134,6 +143,12 @@ def split_texts(
     contenders = contenders_of(decoders, steps, max(each.last - each.first for each in spans))
     if sum(each.last - each.first for each in spans) * len(contenders) > MAX_SPLIT_TOKENS:
         raise InputError(f"spans times decoders pass the limit of {MAX_SPLIT_TOKENS:,} tokens; set a `limit`")
+    sampler = Sampler(couple=couple)  # type: ignore[arg-type]
+    for contender in contenders:
+        check_can_couple(sampler, contender.decoder)
+    sampler = coupled(sampler, model)
+    contenders = [replace(each, sampler=sampler) for each in contenders]
+    conditions = conditions.model_copy(update={"couple": sampler.couple, "counts": fingerprint_of(sampler)})
     if _is_pretrained(model):
         weights = model.fingerprint() if out_dir is not None else None
         known_by = {"model": model.name, "weights": weights, "attention_block": model.family.block or None}
@@ -202,14 +217,16 @@ def _revealed(
 ) -> Cost:
     """What the text's own tokens cost."""
     canvas, seed, hidden = span.canvas(model.mask_id)[None], _seed(span, conditions), slice(span.first, span.last)
-    costs = token_costs(memo, contender.decoder, canvas, span.tokens[None], seed, batch_size)
+    costs = token_costs(memo, contender.decoder, canvas, span.tokens[None], seed, batch_size, contender.sampler)
     if costs.run.dead_end.any() or not np.isfinite(costs.parallel + costs.serial).all():
         raise InputError(f"the model gives text {span.number + 1} no probability; take that text out")
     cached = None
     if conditions.cache and _is_pretrained(model):
         with_cache = model.cached(conditions.cache)
         # The cache of a block-causal model is exact.
-        each = cached_costs(with_cache, contender.decoder, costs, batch_size) if with_cache.cache else costs.parallel[0]
+        each = costs.parallel[0]
+        if with_cache.cache:
+            each = cached_costs(with_cache, contender.decoder, costs, batch_size, contender.sampler)
         cached = each[hidden].tolist()
     return Cost(
         **_passes(span, contender, costs.run),
@@ -217,6 +234,7 @@ def _revealed(
         serial=costs.serial[0, hidden].tolist(),
         right=_refilled(memo, span, contender, seed) if conditions.refill else None,
         cached=cached,
+        gains=costs.gains[0, hidden].tolist() if contender.sampler.couple else None,
     )
 
 
@@ -225,7 +243,9 @@ def _written(
 ) -> tuple[Cost, Output]:
     """The passes that the decoder takes to write the span, and the scores of what it writes."""
     seed = _seed(span, conditions)
-    run = decode(model, contender.decoder, canvas=span.canvas(model.mask_id)[None], seed=seed)
+    run = decode(
+        model, contender.decoder, canvas=span.canvas(model.mask_id)[None], sampler=contender.sampler, seed=seed
+    )
     ids = run.tokens[0, span.first : span.last]
     if _is_pretrained(model):
         written = model.codec.tokenizer.decode(ids.tolist(), clean_up_tokenization_spaces=False)
@@ -244,7 +264,8 @@ def _written(
 
 
 def _refilled(model: Denoiser, span: Span, contender: Contender, seed: int) -> list[bool]:
-    run = decode(model, contender.decoder, canvas=span.canvas(model.mask_id)[None], sampler="greedy", seed=seed)
+    greedy = contender.sampler.model_copy(update={"name": "greedy"})
+    run = decode(model, contender.decoder, canvas=span.canvas(model.mask_id)[None], sampler=greedy, seed=seed)
     return [bool(is_right) for is_right in (run.tokens[0] == span.tokens)[span.first : span.last]]
 
 

@@ -4,12 +4,14 @@ import numpy as np
 
 from unmasklab.core.arrays import Floats
 from unmasklab.core.protocols import Decoder, Denoiser
+from unmasklab.core.sampling import Sampler
+from unmasklab.coupling.chains import log_gains
 from unmasklab.decoding.run import GIVEN
 from unmasklab.decoding.stages import stages
 from unmasklab.metrics.chain_rule import TokenCosts
 
 
-def cached_costs(model: Denoiser, decoder: Decoder, costs: TokenCosts, batch_size: int) -> Floats:
+def cached_costs(model: Denoiser, decoder: Decoder, costs: TokenCosts, batch_size: int, sampler: Sampler) -> Floats:
     """Each token's −ln Q under the cached `model`, in the one row of `costs`."""
     run, cached = costs.run, costs.parallel[0].copy()
     target, reveal_step = run.tokens[0], run.reveal_step[0]
@@ -21,6 +23,8 @@ def cached_costs(model: Denoiser, decoder: Decoder, costs: TokenCosts, batch_siz
         # A block's first pass is a full one, with a cache or without.
         for top in range(1, len(steps), batch_size):
             asked = reveal_step == steps[top : top + batch_size]
-            prediction = call(canvases[top : top + batch_size], np.zeros(len(asked), np.int64))
-            cached[np.nonzero(asked)[1]] = -prediction.log_prob(np.where(asked, target, model.mask_id))[asked]
+            shown, tokens = canvases[top : top + batch_size], np.where(asked, target, model.mask_id)
+            prediction = call(shown, np.zeros(len(asked), np.int64))
+            log_q = prediction.log_prob(tokens) + log_gains(prediction, shown, asked, sampler, tokens)
+            cached[np.nonzero(asked)[1]] = -log_q[asked]
     return cached

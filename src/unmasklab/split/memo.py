@@ -26,18 +26,20 @@ class Memo(Denoiser):
 
     def __call__(self, canvas: Ints, t: Floats) -> Prediction:
         keys = [row.tobytes() + self.target.tobytes() for row in canvas]
+        whole = None
         if new := [row for row, key in enumerate(keys) if key not in self.seen]:
-            for row, summaries in zip(new, self._summarise(canvas[new], t[new]), strict=True):
+            whole = self.denoiser(canvas[new], t[new])
+            for row, summaries in zip(new, self._summarise(whole, canvas[new]), strict=True):
                 self.seen[keys[row]] = summaries[canvas[row] == self.mask_id].tobytes()
         summaries = np.zeros(canvas.shape, SUMMARY)
         summaries[canvas == self.mask_id] = np.frombuffer(b"".join(self.seen[key] for key in keys), SUMMARY)
-        return _Recalled(self, canvas.copy(), t, summaries)
+        return _Recalled(self, canvas.copy(), t, summaries, whole if len(new) == len(keys) else None)
 
     def attention_blocks_of(self, canvas: Ints) -> Ints | None:
         return self.denoiser.attention_blocks_of(canvas)
 
-    def _summarise(self, canvas: Ints, t: Floats) -> SlotSummaries:
-        prediction, masked = self.denoiser(canvas, t), canvas == self.mask_id
+    def _summarise(self, prediction: Prediction, canvas: Ints) -> SlotSummaries:
+        masked = canvas == self.mask_id
         summaries = np.zeros(canvas.shape, SUMMARY)
         summaries["entropy"], summaries["top"] = prediction.entropy(), prediction.top_probabilities(2)
         summaries["likeliest"][masked] = prediction.draw(masked, GREEDY, np.random.default_rng(0))
@@ -46,14 +48,14 @@ class Memo(Denoiser):
 
 
 class _Recalled(Prediction):
-    """Answers from the summaries where they suffice, and else makes the pass again."""
+    """Answers from the summaries where they suffice, and else from the pass, which it may have to make again."""
 
-    def __init__(self, memo: Memo, canvas: Ints, t: Floats, summaries: SlotSummaries) -> None:
-        self.memo, self.canvas, self.t, self.summaries = memo, canvas, t, summaries
+    def __init__(self, memo: Memo, canvas: Ints, t: Floats, summaries: SlotSummaries, made: Prediction | None) -> None:
+        self.memo, self.canvas, self.t, self.summaries, self._made = memo, canvas, t, summaries, made
 
     @cached_property
     def whole(self) -> Prediction:
-        return self.memo.denoiser(self.canvas, self.t)
+        return self._made or self.memo.denoiser(self.canvas, self.t)
 
     def entropy(self) -> Floats:
         return self.summaries["entropy"].copy()
@@ -84,3 +86,6 @@ class _Recalled(Prediction):
 
     def best_by_noise(self, where: Bools, sampler: Sampler, keys: Ints, k: int = 1) -> tuple[Ints, Floats]:
         return self.whole.best_by_noise(where, sampler, keys, k)
+
+    def shortlist(self, where: Bools, sampler: Sampler, size: int, mask_id: int) -> tuple[Ints, Floats, Floats]:
+        return self.whole.shortlist(where, sampler, size, mask_id)

@@ -16,7 +16,7 @@ from unmasklab.split.store import SPLIT_FILE, Cost, Entry, Output, SplitConditio
 NATS = ("parallel_nll", "serial_nll", "sampling_cost")
 REFILL = ("right_tokens", "right_spans")
 OUTPUT = ("output_nll", "output_entropy")
-SCORES = (*NATS, *REFILL, "cache_cost", *OUTPUT)
+SCORES = (*NATS, *REFILL, "cache_cost", *OUTPUT, "coupling_gain")
 _SCORE_COLUMNS = {column: float for score in SCORES for column in (score, f"{score}_se")}
 SUMMARY_FILE = "split.csv"
 SUMMARY = CsvFormat(
@@ -32,7 +32,7 @@ SUMMARY = CsvFormat(
         "format_version": int,
     },
     never_empty=("decoder", "spans", "nfe", "format_version"),
-    since={score + end: 2 for score in ("cache_cost", *OUTPUT) for end in ("", "_se")},
+    since={score + end: 2 for score in ("cache_cost", *OUTPUT, "coupling_gain") for end in ("", "_se")},
 )
 
 
@@ -80,7 +80,8 @@ class Split:
         """The costs that were measured."""
         if all(cost.parallel is None for costs in self.costs.values() for cost in costs):
             return ()
-        return (*NATS, "cache_cost") if self.conditions.cache else NATS
+        asked = {"cache_cost": self.conditions.cache, "coupling_gain": self.conditions.couple}
+        return (*NATS, *(score for score, condition in asked.items() if condition))
 
     @property
     def written(self) -> tuple[str, ...]:
@@ -155,7 +156,7 @@ def _scores(cost: Cost, output: Output | None) -> dict[str, float | None]:
     right = output.right if output else cost.right
     refill = (float(np.mean(right)), float(all(right))) if right else (None, None)
     written = (output.nll, output.entropy) if output else (None, None)
-    return dict(zip(SCORES, (*nats, *refill, cost.cache_cost, *written), strict=True))
+    return dict(zip(SCORES, (*nats, *refill, cost.cache_cost, *written, cost.coupling_gain), strict=True))
 
 
 def _means(table: np.ndarray) -> Iterator[tuple[str, float | None]]:

@@ -14,6 +14,7 @@ SPLIT_FILE = "split.jsonl"
 VERSION = 2
 _CLASHES = {
     "weights": "the model's weights differ",
+    "counts": "its `couple` had other counts or another strength, or only one of the two runs has a `couple`",
     "attention_block": "its decoders did not take this model's own blocks in turn, as they now do",
 }
 
@@ -34,6 +35,9 @@ class SplitConditions(Settings):
     cache: Literal["prefix", "dual"] | None = None
     #: The size of a block-causal model's blocks, which the decoders took in turn. In version 1 they never did.
     attention_block: int | None = None
+    #: `Sampler.couple`, and a fingerprint of its counts and strength. Since version 2, like `Cost.gains`.
+    couple: str | None = None
+    counts: str | None = None
 
 
 class Text(Settings):
@@ -76,6 +80,8 @@ class Cost(Settings):
     right: list[bool] | None
     #: `parallel` over the same steps with a cache, where that was asked for.
     cached: list[float] | None = None
+    #: What the coupled draw has taken off `parallel`, where that was asked for.
+    gains: list[float] | None = None
 
     @property
     def sampling_cost(self) -> float | None:
@@ -85,9 +91,13 @@ class Cost(Settings):
     def cache_cost(self) -> float | None:
         return None if self.cached is None or self.parallel is None else sum(self.cached) - sum(self.parallel)
 
+    @property
+    def coupling_gain(self) -> float | None:
+        return None if self.gains is None else sum(self.gains)
+
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        lists = self.step, self.parallel, self.serial, self.right, self.cached
+        lists = self.step, self.parallel, self.serial, self.right, self.cached, self.gains
         if len({len(each) for each in lists if each is not None}) > 1 or (self.parallel is None) != (
             self.serial is None
         ):
@@ -149,8 +159,9 @@ def resume(
             same = sources.get((entry.decoder, entry.steps), entry.source) == entry.source
             return None if same else f"the decoder {entry.decoder} has changed"
         for name, value in entry:
-            # A model is known by its weights, so its folder may move.
-            if value != getattr(conditions, name) and not (name == "model" and entry.weights):
+            # A model is known by its weights and a `couple` by its counts, so their files may move.
+            may_differ = name == "couple" or (name == "model" and entry.weights)
+            if value != getattr(conditions, name) and not may_differ:
                 return _CLASHES.get(name, f"its {name} was {value}")
         return None
 

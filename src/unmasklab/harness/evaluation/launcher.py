@@ -44,7 +44,10 @@ def run_harness(arguments: Sequence[str]) -> list[dict[str, Any]]:
 
 def _fill_defaults(flags: Namespace) -> None:
     """The harness would take its `hf` model, and `cuda:0` even where there is none."""
-    config = EvaluatorConfig.load_yaml_config(flags.config) if flags.config else {}
+    try:
+        config = EvaluatorConfig.load_yaml_config(flags.config) if flags.config else {}
+    except TypeError as error:
+        raise InputError(str(error)) from None
     flags.model = flags.model or config.get("model") or NAME
     if flags.model == NAME:
         flags.device = flags.device or config.get("device") or "auto"

@@ -21,8 +21,10 @@ from lm_eval.api.model import LM, CacheHook
 from lm_eval.api.registry import model_registry
 
 from unmasklab.core.errors import InputError, explain_memory
+from unmasklab.core.sampling import Sampler
+from unmasklab.coupling.samplers import check_before_loading, coupled, fingerprint_of
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
-from unmasklab.generation.api import Generation, generate
+from unmasklab.generation.api import Generation, generate, sampler_of
 from unmasklab.harness.evaluation import texts
 from unmasklab.harness.evaluation.answers import Answer, SavedAnswers, cost_of
 from unmasklab.harness.evaluation.likelihood import check_greedy, estimate, windows_of
@@ -72,8 +74,10 @@ class MaskedLM(LM):  # type: ignore[misc]
             warnings.warn(f"{self._spec} takes no step budget, so steps is ignored", stacklevel=2)
         if isinstance(pretrained, PretrainedModel) and loading:
             raise InputError(f"the model is loaded already, so give {', '.join(sorted(loading))} to load_model")
+        check_before_loading(Sampler(couple=settings.couple), [decoder])
         loaded = pretrained if isinstance(pretrained, PretrainedModel) else load_model(pretrained, **loading)
         self.model = loaded.cached(settings.cache or loaded.cache)
+        self._coupled = coupled(Sampler(couple=settings.couple), self.model)
         self._scorer, self._codec = guided(self.model, settings.guidance), self.model.codec
         self._chats = self._codec.with_chat_options(settings.chat_options) if settings.chat_options else self._codec
         self.tokenizer, self._device = self._codec.tokenizer, self.model.device
@@ -128,9 +132,8 @@ class MaskedLM(LM):  # type: ignore[misc]
         ]
         self._answers.clear()
         REPORTED_COSTS.get([]).extend(costs)
-        return {
-            NAME: {"version": version("unmasklab"), **self.settings.model_dump(), "seed": self._seed, "costs": costs}
-        }
+        known = {"seed": self._seed, "counts": fingerprint_of(self._coupled), "costs": costs}
+        return {NAME: {"version": version("unmasklab"), **self.settings.model_dump(), **known}}
 
     @property
     def _seed(self) -> int:
@@ -145,8 +148,8 @@ class MaskedLM(LM):  # type: ignore[misc]
             self.model.fingerprint(),
             getattr(config, "to_json_string", str)(),
             [self.tokenizer.get_vocab(), codec.opening, codec.closing, codec.mask_id, codec.end_ids],
-            [self._spec, spec_fingerprint(self._spec), self.max_length],
-            self.settings.model_dump(exclude={"decoder", "seed", "batch_size", "max_gen_toks", "max_length"}),
+            [self._spec, spec_fingerprint(self._spec), self.max_length, fingerprint_of(self._coupled)],
+            self.settings.model_dump(exclude={"decoder", "couple", "seed", "batch_size", "max_gen_toks", "max_length"}),
         )
 
     def _answer(
@@ -190,6 +193,7 @@ class MaskedLM(LM):  # type: ignore[misc]
     def _write(self, jobs: Sequence[HarnessJob]) -> list[Answer]:
         options, rendered, settings = jobs[0].asked, jobs[0].rendered, self.settings
         slots = options.max_gen_toks
+        sampler = sampler_of("categorical", options.temperature, options.top_p, options.top_k or None)
         prompts = [texts.last_that_fits(self._codec, job.context, rendered, slots, self.max_length) for job in jobs]
         with explain_errors_in(decoder_file(self._spec)):
             generations = generate(
@@ -200,9 +204,7 @@ class MaskedLM(LM):  # type: ignore[misc]
                 min_new_tokens=options.min_new_tokens,
                 rendered=rendered,
                 stop=list(options.until),
-                temperature=options.temperature,
-                top_p=options.top_p,
-                top_k=options.top_k or None,
+                sampler=self._coupled.model_copy(update=sampler.model_dump(exclude={"couple"})),
                 guidance=settings.guidance,
                 early_exit=settings.early_exit,
                 seed=jobs[0].seed,

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
+from unmasklab.core.sampling import CoupleSpec
 from unmasklab.core.settings import Settings, one_of
-from unmasklab.core.specs import spell_spec
+from unmasklab.core.specs import parse_options, spell_spec
 from unmasklab.decoders.specs import BUILT_IN
 from unmasklab.pretrained.families import CACHES
 
@@ -27,6 +28,7 @@ class ModelArguments(Settings):
     steps: int | None = Field(default=None, ge=1)
     cache: Annotated[str, one_of("cache", *CACHES)] | None = None
     guidance: float | None = Field(default=None, ge=0)
+    couple: str | None = None
     early_exit: bool = True
     max_gen_toks: int = Field(default=256, ge=1)
     max_length: int | None = Field(default=None, ge=4)
@@ -43,10 +45,16 @@ class ModelArguments(Settings):
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """The harness splits `decoder=name:a=1,b=2` at its comma, so `b` is put back. So is `name,b=2`'s."""
+        """The harness splits `decoder=name:a=1,b=2` at its comma, so `b` is put back. So is `name,b=2`'s.
+
+        The same goes for the options of `couple`.
+        """
         own = {key: value for key, value in arguments.items() if value not in (None, "none")}
         if str(own.get("batch_size")).startswith("auto"):
             raise InputError("the batch size is not found automatically; give --batch_size a number")
+        if "couple" in own:
+            coupling = {key: own.pop(key) for key in ("strength", "field") if key in own}
+            own["couple"] = str(CoupleSpec(**parse_options(str(own["couple"]), CoupleSpec.first) | coupling))
         split_off = [key for key in own if key not in {*cls.model_fields, *cls.synonyms}]
         spec = str(own.get("decoder", cls.model_fields["decoder"].default))
         if "=" not in spec:

@@ -9,6 +9,8 @@ import numpy as np
 
 from unmasklab.core.errors import InputError, explain_memory
 from unmasklab.core.protocols import Decoder
+from unmasklab.core.sampling import Sampler
+from unmasklab.coupling.samplers import check_before_loading, coupled, fingerprint_of
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.loop import begin, finish
@@ -44,14 +46,18 @@ def write_samples(
     with locked_folder(folder), reading_from({}):
         inputs = [(variant, spec_fingerprint(variant.decoder)) for variant in variants]
         decoders = {variant: load_decoder(variant.decoder, variant.steps) for variant in variants}
+        samplers = {variant: _sampler(variant, conditions) for variant in variants}
+        check_before_loading(samplers[variants[0]], decoders.values())
         store, model = SampleStore(folder), load()
+        samplers = {variant: coupled(sampler, model) for variant, sampler in samplers.items()}
         prompts = {task["task_id"]: _pose(model, conditions, task) for task in tasks}
         for variant, decoder in decoders.items():
             with explain_errors_in(decoder_file(variant.decoder)):
                 for prompt in prompts.values():
                     list(stages(model, decoder, stack([prompt])))
         posed = {task_id: digest(repr(prompt.tokens).encode()) for task_id, prompt in prompts.items()}
-        manifest = Manifest(conditions=conditions, weights=model.fingerprint(), variants=inputs, tasks=posed)
+        weights, counts = model.fingerprint(), fingerprint_of(samplers[variants[0]])
+        manifest = Manifest(conditions=conditions, weights=weights, counts=counts, variants=inputs, tasks=posed)
         store.begin(manifest)
         total, kept = len(list(manifest.wanted())), len(store.samples)
         with progress_bar("samples", total, done=kept) as advance:
@@ -60,10 +66,16 @@ def write_samples(
                     keys = [(variant, task["task_id"], number) for number in range(conditions.samples_of(variant))]
                     if lacking := sum(key not in store.samples for key in keys):
                         prompt = prompts[task["task_id"]]
-                        samples = _solve(model, conditions, variant, decoder, task, prompt, batch_size)
+                        samples = _solve(
+                            model, conditions, variant, decoder, samplers[variant], task, prompt, batch_size
+                        )
                         store.add(dict(zip(keys, samples, strict=True)))
                         advance(lacking)
     return total, total - kept
+
+
+def _sampler(variant: Variant, conditions: SampleConditions) -> Sampler:
+    return sampler_of(variant.sampler, conditions.temperature, conditions.top_p, couple=conditions.couple)
 
 
 def _pose(model: "PretrainedModel", conditions: SampleConditions, task: Task) -> Prompt:
@@ -79,12 +91,12 @@ def _solve(
     conditions: SampleConditions,
     variant: Variant,
     decoder: Decoder,
+    sampler: Sampler,
     task: Task,
     prompt: Prompt,
     batch_size: int,
 ) -> list[Sample]:
     """One task's samples. They share passes with no other task, so they do not depend on where a run resumed."""
-    sampler = sampler_of(variant.sampler, conditions.temperature, conditions.top_p)
     canvas = stack([prompt] * conditions.samples_of(variant))
     with explain_errors_in(decoder_file(variant.decoder)), explain_memory(f"finished tasks are kept; {LOWER_SIZES}"):
         chance = Chance(sampler, _seed(conditions, task, DECODING), model.mask_id)

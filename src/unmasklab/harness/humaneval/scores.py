@@ -25,6 +25,7 @@ CONDITIONS: dict[str, type] = {
     "max_new_tokens": int,
     "temperature": float,
     "top_p": float,
+    "couple": str,
     "seed": int,
 }
 _VARIANT: dict[str, type] = {"decoder": str, "steps": int, "sampler": str, **dict.fromkeys(COSTS, float)}
@@ -33,7 +34,7 @@ _RATES: dict[str, type] = {tests + end: float for tests in TESTS for end in ("",
 
 def _format(name: str, columns: dict[str, type]) -> CsvFormat:
     columns = {**CONDITIONS, **columns, "format_version": int}
-    since = {column: 2 for column in columns if column.endswith("rounds")}
+    since = {column: 2 for column in columns if column.endswith("rounds")} | {"couple": 3}
     never_empty = columns.keys() - {"steps", "other_steps", *since}
     return CsvFormat(name=name, version=FORMAT_VERSION, columns=columns, never_empty=never_empty, since=since)
 

@@ -19,7 +19,7 @@ from unmasklab.runtime.files import read_text
 from unmasklab.runtime.outputs import FileKind
 from unmasklab.runtime.store import Record, Store
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SAMPLES_FILE, ASIDE_FILE = "samples.jsonl", "set_aside.jsonl"
 
 #: A variant, a task's id and a sample's number.
@@ -35,6 +35,8 @@ class SampleConditions(Settings):
     num_samples: int = Field(ge=1, le=MAX_TASK_SAMPLES)
     temperature: float = Field(ge=0)
     top_p: float = Field(gt=0, le=1)
+    #: Since version 3, like `Manifest.counts`.
+    couple: str | None = None
     seed: int = Field(ge=0, lt=2**63)
 
     def samples_of(self, variant: Variant) -> int:
@@ -46,8 +48,9 @@ class Manifest(BaseModel):
 
     format_version: int = FORMAT_VERSION
     conditions: SampleConditions
-    #: Fingerprints: of the model, of each variant's file, and of each task's tokens.
+    #: Fingerprints: of the model, of the counts behind `couple`, of each variant's file, and of each task's tokens.
     weights: str
+    counts: str | None = None
     variants: list[tuple[Variant, str | None]] = Field(min_length=1)
     tasks: dict[str, str] = Field(min_length=1)
 
@@ -132,11 +135,14 @@ class SampleStore:
 
     def _clash(self, key: SampleKey, stored: Manifest, asked: Manifest) -> str | None:
         for (name, before), (_, now) in zip(stored.conditions, asked.conditions, strict=True):
-            # A model has many names, but one fingerprint.
-            if before != now and name != "model":
+            # A model or a file of counts has many names, but one fingerprint.
+            if before != now and name not in ("model", "couple"):
                 return f"its --{name.replace('_', '-')} was {before}, not {now}"
         if stored.weights != asked.weights:
             return "the model's weights or dtype have changed, or its --cache"
+        if stored.counts != asked.counts:
+            couple = stored.conditions.couple
+            return f"its --couple was {couple}, with other counts or strength" if couple else "it had no --couple"
         (variant, task_id, _), files_now = key, dict(asked.variants)
         if variant not in files_now or task_id not in asked.tasks:
             return f"this run leaves out ({variant}) on {task_id}"

@@ -1,0 +1,136 @@
+"""Counts of neighbouring tokens, and their file."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from unmasklab.core.arrays import Floats, Ints
+from unmasklab.core.errors import InputError, check_version
+from unmasklab.core.limits import MAX_ARRAY_BYTES
+from unmasklab.coupling.spelling import Spelling
+from unmasklab.runtime.files import digest, read_bytes
+from unmasklab.runtime.outputs import FileKind
+from unmasklab.runtime.progress import progress_bar
+
+FORMAT, VERSION = "unmasklab pairs", 1
+ZIP_MARK = b"PK\x03\x04"
+#: Texts are counted in lots of about this many characters.
+LOT = 2**19
+#: How often one text may count. Within this range no lift overflows.
+FEWEST_TIMES, MOST_TIMES = 1e-20, 1e20
+
+
+@dataclass(frozen=True, eq=False)
+class PairCounts:
+    #: Each pair of token ids that occurs, once, in rising order.
+    pairs: Annotated[Ints, "pair 2"]
+    counts: Annotated[Floats, "pair"]
+    #: The fingerprint of the tokenizer or alphabet, and its number of ids.
+    spelling: str
+    size: int
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.pairs.astype("<i8").tobytes() + self.counts.astype("<f8").tobytes())
+
+    def as_file(self) -> bytes:
+        file, facts = io.BytesIO(), {"spelling": self.spelling, "size": self.size}
+        pairs = self.pairs.astype(np.int32)
+        np.savez_compressed(file, format=FORMAT, format_version=VERSION, pairs=pairs, counts=self.counts, **facts)
+        return file.getvalue()
+
+
+def count(texts: Sequence[str], times: Floats, spelling: Spelling, place: object) -> PairCounts:
+    """Each text counts its entry of `times`. No pair reaches from one text into the next."""
+    found = []
+    with progress_bar("texts counted", len(texts)) as advance:
+        for lot in _lots(texts):
+            rows = _encoded(texts, lot, spelling, place)
+            tokens = np.fromiter(chain.from_iterable(rows), np.int64)
+            text = np.repeat(np.arange(lot.start, lot.stop), list(map(len, rows)))
+            weights = np.where(text[:-1] == text[1:], times[text[1:]], 0)
+            found.append(_summed(tokens[:-1] * spelling.size + tokens[1:], weights))
+            advance(len(rows))
+    keys, counts = _summed(*map(np.concatenate, zip(*found, strict=True)))
+    if not len(keys):
+        raise InputError(f"no text of {place} has two tokens, so there is no pair to count")
+    return PairCounts(np.column_stack(np.divmod(keys, spelling.size)), counts, spelling.fingerprint, spelling.size)
+
+
+def _lots(texts: Sequence[str]) -> Iterator[slice]:
+    numbers = np.cumsum([len(text) + 1 for text in texts]) // LOT
+    cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(texts)]
+    return map(slice, cuts, cuts[1:])
+
+
+def _encoded(texts: Sequence[str], lot: slice, spelling: Spelling, place: object) -> list[list[int]]:
+    try:
+        return spelling.encode(list(texts[lot]))
+    except InputError as error:
+        if lot.stop - lot.start == 1:
+            raise InputError(f"text {lot.stop} of {place} {error}") from None
+    # Halving finds the text that is at fault.
+    middle = (lot.start + lot.stop) // 2
+    halves = slice(lot.start, middle), slice(middle, lot.stop)
+    return [row for half in halves for row in _encoded(texts, half, spelling, place)]
+
+
+def _summed(keys: Ints, weights: Floats) -> tuple[Ints, Floats]:
+    distinct, kinds = np.unique(keys[weights > 0], return_inverse=True)
+    return distinct, np.bincount(kinds, weights[weights > 0], len(distinct)).astype(np.float64)
+
+
+def parse_counts(content: bytes, place: object) -> PairCounts:
+    try:
+        stored = _arrays_in(content, place)
+        if stored["format"].item() == FORMAT:
+            check_version(place, stored["format_version"].item(), VERSION)
+            pairs, counts = stored["pairs"].astype(np.int64, casting="safe"), stored["counts"].astype(np.float64)
+            found = PairCounts(pairs, counts, str(stored["spelling"]), int(stored["size"].item()))
+            if _is_sound(found):
+                return found
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, MemoryError, RuntimeError, TypeError, ValueError):
+        pass
+    raise InputError(f"{place} is damaged, cut short, or not from count_pairs; count the texts again")
+
+
+def _arrays_in(content: bytes, place: object) -> dict[str, Any]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_ARRAY_BYTES:
+            raise InputError(f"{place} unpacks to more than the limit of {MAX_ARRAY_BYTES:,} bytes")
+        # Reading an entry whole checks its checksum.
+        entries = {name.removesuffix(".npy"): io.BytesIO(archive.read(name)) for name in archive.namelist()}
+    return {name: np.lib.format.read_array(entry, allow_pickle=False) for name, entry in entries.items()}
+
+
+def _is_sound(found: PairCounts) -> bool:
+    """The kernels trust the ids and their order."""
+    pairs, counts = found.pairs, found.counts
+    return bool(
+        counts.ndim == 1
+        and pairs.shape == (len(counts), 2)
+        and 0 <= pairs.min() <= pairs.max() < found.size < 2**31
+        and (np.diff(pairs[:, 0] * found.size + pairs[:, 1]) > 0).all()
+        and FEWEST_TIMES <= counts.min() <= counts.max() <= MOST_TIMES**2
+    )
+
+
+def _holds_counts(path: Path) -> bool:
+    try:
+        parse_counts(read_bytes(path, MAX_ARRAY_BYTES), path)
+    except InputError:
+        return False
+    return True
+
+
+COUNTS = FileKind("file of counts", _holds_counts)
