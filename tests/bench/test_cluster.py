@@ -5,13 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import pytest
 from conftest import ROOT
 from support import wait_until
 
 from unmasklab.bench import cluster as clustering
+from unmasklab.runtime.workers import Unfinished
 
 GRID = """\
 - {grammars: [L3, sums.lark], lengths: 8, decoders: [uniform, "outside_in.py:OutsideIn"], steps: [2, 4], samples: 60}
@@ -32,7 +35,7 @@ class Fatal(ul.decoders.Random):
         # Only the workers' folder has the fuse, and only one of them can take it.
         if self.steps == 5 and Path("fuse").exists():
             os.remove("fuse")
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getppid(), signal.SIGKILL)
         return super().step(view)
 """
 
@@ -45,21 +48,22 @@ def cluster(tmp_path_factory):
         def start(*arguments):
             command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
             command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
-            environment = os.environ | {"TMPDIR": str(folder)}
+            # One lost worker then makes Dask give up the tasks that it had, as four do by default.
+            environment = os.environ | {"TMPDIR": str(folder), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
             process = stack.enter_context(
                 subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
             )
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         workers = [start("worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "0") for _ in range(2)]
         file = folder / "scheduler.json"
         wait_until(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
         with clustering.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, workers, folder
+        yield address, workers, folder, scheduler
 
 
 @pytest.fixture
@@ -93,8 +97,35 @@ def test_a_worker_with_another_release_is_refused(cluster, refusal, tmp_path, mo
     )
 
 
+def stand_ins(count):
+    """Lighter than cells. What a function defines travels whole, so the workers need not import this file."""
+
+    @dataclass
+    class Numbered:
+        number: int
+        objects: dict
+
+        def __str__(self):
+            return f"number {self.number}"
+
+    return [(Numbered(number, {}), {"file": b"content"}) for number in range(count)]
+
+
+def test_a_cell_that_kills_its_process_is_named_and_no_worker_is_lost(cluster):
+    def work(task):
+        return os._exit(9) if task[0].number == 2 else (task[0].number, task[1])
+
+    done = []
+    with pytest.raises(
+        Unfinished, match=r"^The cell \(number 2\) killed its process 3 times: it exited with status 9.$"
+    ):
+        done.extend(clustering.map_on_cluster(work, stand_ins(6), cluster[0]))
+    assert sorted(done) == [(number, {"file": b"content"}) for number in (0, 1, 3, 4, 5)]
+    assert [worker.poll() for worker in cluster[1]] == [None, None]
+
+
 def test_a_worker_killed_midway_changes_nothing(both_tables, cluster, tmp_path, monkeypatch):
-    _, workers, folder = cluster
+    _, workers, folder, _ = cluster
     monkeypatch.setattr(clustering, "WINDOW", 6)
     (folder / "fuse").touch()
     (tmp_path / "fatal.py").write_text(FATAL)
@@ -103,6 +134,16 @@ def test_a_worker_killed_midway_changes_nothing(both_tables, cluster, tmp_path, 
     )
     assert far == near
     assert sorted(worker.poll() is None for worker in workers) == [False, True]
+
+
+def test_a_lost_scheduler_is_named_without_a_traceback(cluster, capfd):
+    address, *_, scheduler = cluster
+    results = clustering.map_on_cluster(lambda task: time.sleep(task[0].number and 0.5), stand_ins(50), address)
+    next(results)
+    scheduler.kill()
+    with pytest.raises(OSError, match=f"the scheduler at {address} is lost"):
+        list(results)
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_a_bad_address_is_refused(refusal, tmp_path):

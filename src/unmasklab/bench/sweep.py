@@ -15,7 +15,7 @@ from unmasklab.runtime.files import Snapshot, reading_from
 from unmasklab.runtime.plugins import described
 from unmasklab.runtime.progress import progress_bar
 from unmasklab.runtime.table_store import open_table
-from unmasklab.runtime.workers import map_unordered, worker_count
+from unmasklab.runtime.workers import Unfinished, map_unordered, worker_count
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ def sweep(
 ) -> Swept:
     """Run those of the checked `cells` that `folder` lacks, on this machine's cores or on a Dask cluster.
 
-    With a folder, a cell that is refused while it runs does not stop the others. The folder may also hold the `kept`
-    cells, whose rows stay as they are. `with_tv` measures `tv_at_least`, and adds it to stored rows that lack it.
+    With a folder, a cell that is refused while it runs, or kills its worker, does not stop the others. The folder may
+    also hold the `kept` cells, whose rows stay as they are. `with_tv` measures `tv_at_least`, and adds it to stored
+    rows that lack it.
     """
     run = partial(_run, workers=worker_count(workers), scheduler=scheduler, total=len(cells), with_tv=with_tv)
     if folder is None:
@@ -81,10 +82,14 @@ def sweep(
                 store.done.setdefault(cell, lacking[cell])
 
         pending = [cell for cell in cells if cell not in store.done or cell in lacking]
-        run(pending, keep=keep, refuse=refusals.append)
-    if refusals:
+        try:
+            run(pending, keep=keep, refuse=refusals.append)
+            failed, reasons = len(refusals), sorted(refusals)[:1]
+        except Unfinished as error:
+            failed, reasons = len(refusals) + error.count, [str(error), *sorted(refusals)[:1]]
+    if failed:
         raise InputError(
-            f"{len(refusals)} of {len(cells)} cells failed, and the rest are kept in {folder}. {min(refusals)}"
+            f"{failed} of {len(cells)} cells failed, and the rest are kept in {folder}.\n" + "\n".join(reasons)
         )
     return Swept([store.done[cell] for cell in cells], len(pending), len(doubted))
 
@@ -101,7 +106,7 @@ def _run(
     tasks, inputs = _with_their_files(cells)
     measure = partial(_measure, with_tv=with_tv)
     if scheduler is None:
-        outcomes = map_unordered(measure, tasks, workers)
+        outcomes = map_unordered(measure, tasks, workers, name=lambda task: f"The cell ({task[0]})")
     else:
         with needs_extra("cluster"):
             from unmasklab.bench.cluster import map_on_cluster
@@ -146,5 +151,5 @@ def _measure(task: tuple[Cell, Snapshot], with_tv: bool) -> Row | str:
             return parse_row(measure_cell(cell, with_tv=with_tv))[1]
     except InputError as error:
         return f"In the cell ({cell}): {error}"
-    except SystemExit as error:
+    except (SystemExit, MemoryError) as error:
         return f"In the cell ({cell}): {described(error)}"

@@ -33,6 +33,7 @@ from unmasklab.cli.exits import exit_status
 from unmasklab.cli.flags import refuse_fractions
 from unmasklab.cli.printing import notices_once
 from unmasklab.core.errors import unknown_name
+from unmasklab.runtime.workers import spare_this_process
 
 YOUNG_OBJECTS = 200_000
 
@@ -129,6 +130,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         gc.set_threshold(YOUNG_OBJECTS)
         atexit.register(gc.freeze)
         warnings.formatwarning = notices_once()
+        spare_this_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with exit_status():

@@ -115,7 +115,8 @@ def _grammar_sections(rows: Sequence[Row], figures: Pictures, workers: int) -> d
     drawings = plan_drawings(panels) if panels else []
     flattered = [series for panel in panels for series in panel.flattered_curves()]
     pictures = {}
-    with progress_bar("figures", len(drawings)) as advance, closing(map_unordered(render, drawings, workers)) as done:
+    done = map_unordered(render, drawings, workers, name=lambda drawing: f"Drawing the figure {drawing.name}")
+    with progress_bar("figures", len(drawings)) as advance, closing(done):
         for name, files in done:
             pictures[name] = _add_figure(figures, name, files)
             advance(1)

@@ -1,23 +1,28 @@
 """Running a function over many items on this machine's cores."""
 
-import os
-import signal
-import sys
-import threading
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pickle import PicklingError
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+import multiprocessing.connection
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
+from typing import TypeVar
 
 from unmasklab.core.errors import InputError
+from unmasklab.runtime.worker_process import WAKE_SECONDS, Death, WorkerProcess
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Polars makes the system restart any wait that Ctrl-C breaks into, so a wait must end by itself to notice one.
-WAKE_SECONDS = 0.1
+_MOST_NAMED = 10
+_may_work_here = True
+
+
+class Unfinished(OSError):
+    """Some items could not be finished, since their workers died. It is raised once all the others are."""
+
+    def __init__(self, reasons: Sequence[str]) -> None:
+        self.count = len(reasons)
+        more = [f"{self.count - _MOST_NAMED:,} more failed so."] if self.count > _MOST_NAMED else []
+        super().__init__("\n".join(sorted(reasons)[:_MOST_NAMED] + more))
 
 
 def worker_count(workers: int | None) -> int:
@@ -29,60 +34,52 @@ def worker_count(workers: int | None) -> int:
     return int(workers or loky.cpu_count())
 
 
+def spare_this_process() -> None:
+    """From now on even a single worker is another process, so that this one lives to say what killed it."""
+    global _may_work_here
+    _may_work_here = False
+
+
 def map_unordered(
-    function: Callable[[Item], Result], items: Sequence[Item], workers: int
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int, name: Callable[[Item], str] = repr
 ) -> Generator[Result, None, None]:
-    """Results as they finish. One worker means this process."""
-    if min(workers, len(items)) <= 1:
+    """Results as they finish. One worker means this process, unless that is spared.
+
+    An item whose worker dies is tried again at the end, alone, since its neighbours may have taken the memory.
+    """
+    if workers == 1 and _may_work_here:
         yield from map(function, items)
         return
-    # Loky's workers do not run the main script again, and take what was defined there or in a notebook.
-    import loky
-
-    finished: SimpleQueue[Any] = SimpleQueue()
-    pool = loky.ProcessPoolExecutor(min(workers, len(items)), initializer=_follow_parent, initargs=(os.getpid(),))
-    try:
-        for item in items:
-            with _holding_ctrl_c():
-                pool.submit(function, item).add_done_callback(finished.put)
-        for _ in items:
-            yield _next(finished).result()
-    except BaseException as error:
-        pool.shutdown(kill_workers=True)
-        if isinstance(error, loky.BrokenProcessPool):
-            raise OSError("a worker was killed, perhaps for lack of memory; try fewer --workers") from None
-        if isinstance(error, PicklingError):
-            raise InputError("an object cannot be pickled for another process; run with workers=1") from None
-        raise
-    pool.shutdown()
+    suspects = yield from _map_once(function, items, workers)
+    fatal = yield from _map_once(function, [item for item, _ in suspects], workers=1)
+    if fatal:
+        raise Unfinished([f"{name(item)} killed its worker twice: {death}." for item, death in fatal])
 
 
-@contextmanager
-def _holding_ctrl_c() -> Iterator[None]:
-    """A worker that starts meanwhile inherits the hold, so Ctrl-C cannot break into its imports."""
-    if sys.platform == "win32":
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def _map_once(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Generator[Result, None, list[tuple[Item, Death]]]:
+    """Returns the items whose workers died. A worker holds one item at a time, so no other is touched by that."""
+    waiting, died = deque(items), []
+    busy: dict[WorkerProcess, Item] = {}
 
+    def feed(worker: WorkerProcess) -> None:
+        if waiting:
+            busy[worker] = waiting.popleft()
+            worker.begin(function, busy[worker])
+        else:
+            worker.dismiss()
 
-def _next(queue: SimpleQueue[Item]) -> Item:
-    while True:
-        with suppress(Empty):
-            return queue.get(timeout=WAKE_SECONDS)
-
-
-def _follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def wait() -> None:
-        while os.getppid() == parent:
-            time.sleep(WAKE_SECONDS)
-        os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
+    with ExitStack() as stack:
+        for worker in [stack.enter_context(WorkerProcess()) for _ in range(min(workers, len(items)))]:
+            feed(worker)
+        while busy:
+            multiprocessing.connection.wait([worker.pipe for worker in busy], WAKE_SECONDS)
+            for worker in [worker for worker in busy if worker.is_done()]:
+                item, outcome = busy.pop(worker), worker.outcome()
+                feed(worker)
+                if isinstance(outcome, Death):
+                    died.append((item, outcome))
+                else:
+                    yield outcome
+    return died

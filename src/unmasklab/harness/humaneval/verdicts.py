@@ -55,7 +55,7 @@ def verdicts_of(jobs: Sequence[Job], folder: Path, workers: int) -> dict[str, di
         # Ctrl-C kills the workers before they can remove their scratch folders.
         TemporaryDirectory(prefix="unmasklab-", ignore_cleanup_errors=True) as scratch,
         progress_bar("tasks", len(jobs), len(jobs) - len(left)) as advance,
-        closing(map_unordered(judge, [job._replace(scratch=scratch) for job in left], workers)) as judged,
+        closing(map_unordered(judge, [job._replace(scratch=scratch) for job in left], workers, _name)) as judged,
     ):
         for task_id, found in judged:
             verdicts[task_id] |= found
@@ -68,6 +68,10 @@ def verdicts_of(jobs: Sequence[Job], folder: Path, workers: int) -> dict[str, di
             )
             advance(1)
     return verdicts
+
+
+def _name(job: Job) -> str:
+    return f"Testing the solutions of {job.task['task_id']}"
 
 
 def _keys(job: Job) -> dict[str, str]:

@@ -17,7 +17,7 @@ from typing import Any
 
 from unmasklab.core.errors import InputError
 from unmasklab.harness.sandbox import answers
-from unmasklab.runtime.workers import WAKE_SECONDS
+from unmasklab.runtime.worker_process import WAKE_SECONDS
 
 MEMORY_VARIABLE, MEMORY_BYTES = "EVALPLUS_MAX_MEMORY_BYTES", 4 * 2**30
 START_SECONDS, ANSWER_SECONDS, MOST_ANSWER_BYTES = 120.0, 10.0, 2**26
