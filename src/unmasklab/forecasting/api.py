@@ -127,11 +127,12 @@ def cells_of(decoders: Any, steps: Sequence[int] | None, slots: int) -> list[Ent
     cells: list[Entrant] = []
     for given in [decoders] if is_one else decoders:
         if isinstance(given, Decoder):
+            given.check_made_for("masked")
             options = given.model_dump(exclude_defaults=True, exclude={"steps"})
             cells.append((spell_spec(type(given).__name__, options), given, None))
         elif isinstance(given, str):
             budgets = steps or _halved(slots, load_decoder(given, slots).block or slots)
-            by_steps = {one.steps: one for one in (load_decoder(given, budget) for budget in budgets)}
+            by_steps = {one.steps: one for one in (load_decoder(given, budget, process="masked") for budget in budgets)}
             cells += [(given, decoder, decoder_file(given)) for decoder in by_steps.values()]
         else:
             raise InputError(f"{given!r:.80} is no decoder; give a spec such as 'confidence', or a Decoder")

@@ -52,7 +52,7 @@ class MeasuredTask(NamedTuple):
         for number, row in enumerate(rows, start=1):
             try:
                 one = Measurement(**{key: value for key, value in row.items() if key in Measurement.model_fields})
-                decoders.append(load_decoder(one.decoder, one.steps))
+                decoders.append(load_decoder(one.decoder, one.steps, process="masked"))
             except InputError as error:
                 raise InputError(f"measurement {number}: {error}") from None
             accuracy.append(one.accuracy)

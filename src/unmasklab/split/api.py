@@ -177,10 +177,11 @@ def contenders_of(
 def _contender(given: object, steps: int, names: Names) -> Contender:
     if isinstance(given, Decoder):
         named = names.decoder(given)
+        given.check_made_for("masked", named.name)
         return Contender(named.name, given, _source(given, named.fingerprint))
     if not isinstance(given, str):
         raise InputError(f"a decoder must be a spec or a Decoder, not {given!r:.60}")
-    decoder = load_decoder(given, steps)
+    decoder = load_decoder(given, steps, process="masked")
     source = _source(decoder, spec_fingerprint(given))
     return Contender(standard_spec(given, decoder), decoder, source, decoder_file(given))
 

@@ -68,7 +68,7 @@ class MaskedLM(LM):  # type: ignore[misc]
         if pretrained is None:
             raise InputError("name the model, as in --model_args pretrained=GSAI-ML/LLaDA-8B-Instruct")
         self.settings = settings = ModelArguments.of(arguments)
-        decoder = load_decoder(settings.decoder, settings.steps or settings.max_gen_toks)
+        decoder = load_decoder(settings.decoder, settings.steps or settings.max_gen_toks, process="masked")
         self._spec = standard_spec(settings.decoder, decoder)
         if settings.steps and decoder.steps is None:
             warnings.warn(f"{self._spec} takes no step budget, so steps is ignored", stacklevel=2)

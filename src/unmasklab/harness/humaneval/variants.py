@@ -30,7 +30,7 @@ def variants_of(
     specs = [spec for decoder in decoders for spec in _specs(decoder, sigmas, gammas)]
     variants = []
     for sampler, spec, steps in product(samplers, specs, budgets):
-        decoder = load_decoder(spec, steps)
+        decoder = load_decoder(spec, steps, process="masked")
         variants.append(Variant(standard_spec(spec, decoder), decoder.steps, Sampler(name=sampler).name))
     return list(dict.fromkeys(variants))
 
