@@ -17,6 +17,7 @@ from .core.protocols import Guard as Guard
 from .core.sampling import Sampler as Sampler
 from .core.view import Step as Step
 from .core.view import View as View
+from .coupling.sources import count_pairs as count_pairs
 from .decoders.schedules import Schedule as Schedule
 from .decoders.specs import load_decoder as load_decoder
 from .decoders.uniform_state import UniformStateDecoder as UniformStateDecoder

@@ -1,7 +1,6 @@
 """The coupled draw against its definition, worked out in plain NumPy."""
 
-from collections import Counter
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from support import decode
 import unmasklab as ul
 from unmasklab.coupling import chains, states
 from unmasklab.coupling.joints import turn_into_moves
+from unmasklab.coupling.lifts import REPEAT_LIFT
 from unmasklab.coupling.samplers import coupled
 
 
@@ -33,7 +33,7 @@ class World:
         return np.broadcast_to(self.logits, (len(canvas), *self.logits.shape))
 
     def sampler(self, **options):
-        return coupled(ul.Sampler(couple=self.path, **options), self.denoiser)
+        return ul.Sampler(couple=self.path, **options)
 
     def rows(self, temperature=1.0, top_k=None):
         weights = np.exp(self.logits / temperature)
@@ -62,8 +62,8 @@ class World:
 
     def stated_law(self, sampler, **sharpening):
         every = np.indices([self.size] * self.slots).reshape(self.slots, -1).T
-        prediction, rows = self.denoiser(self.blank), np.zeros(len(every), int)
-        gains = chains.log_gains(prediction, self.blank, self.blank == self.size, sampler, every, rows)
+        prediction, rows, ready = self.denoiser(self.blank), np.zeros(len(every), int), coupled(sampler, self.denoiser)
+        gains = chains.log_gains(prediction, self.blank, self.blank == self.size, ready, every, rows)
         apart = self.rows(**sharpening)[np.arange(self.slots), every].prod(axis=1)
         return (apart * np.exp(gains.sum(axis=1))).reshape([self.size] * self.slots)
 
@@ -153,3 +153,15 @@ def test_logits_on_a_device_draw_as_a_table_does(tmp_path, monkeypatch, name):
         assert (tokens == np.unravel_index(law.argmax(), law.shape)).all()
     else:
         assert_drawn_from(law, tokens)
+
+
+def test_context_lifts_the_pairs_that_stand_on_each_canvas(tmp_path):
+    world = World(tmp_path, slots=5, size=3, spread=0)
+    canvases = np.array([[0, 1, 2, 3, 3], [2, 2, 2, 3, 3]]).repeat(10_000, axis=0)
+    tokens = decode(world.denoiser, "left", 1, sampler=ul.Sampler(couple="context"), canvas=canvases).tokens
+    for own, pairs in zip(np.split(tokens[:, 3:], 2), [([0, 1], [1, 2]), ([2], [2])], strict=True):
+        joint = np.ones((3, 3))
+        joint[pairs] = REPEAT_LIFT
+        for _ in range(100):
+            joint = (joint / joint.sum(axis=0) / 3).T
+        assert_drawn_from(joint, own)

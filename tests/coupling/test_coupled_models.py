@@ -12,7 +12,6 @@ from tiny_models import save_masked_lm
 
 import unmasklab as ul
 from unmasklab.coupling import sources
-from unmasklab.coupling.sources import count_pairs
 from unmasklab.split.results import Split
 
 TEXTS = ["the cat sat on the mat, and the dog sat on the log", "the dog sat on the cat, and the mat sat on the log"]
@@ -82,7 +81,7 @@ def test_a_split_resumes_by_its_counts_and_not_by_their_name(cli, refusal, folde
     assert "coupling_gain" in cli(*command, "--couple", "texts.jsonl")
     assert "coupled by texts.jsonl" in Path("out/split.html").read_text()
     stored = Path("out/split.jsonl").read_text()
-    count_pairs(model, "corpus.txt", "pairs.npz")
+    ul.count_pairs(model, "corpus.txt", "pairs.npz")
     assert json.loads(cli(*command, "--couple", "pairs.npz", "--json"))["coupling_gain"] > 0
     assert Path("out/split.jsonl").read_text() == stored
     Path("corpus.txt").write_text(TEXTS[0])
@@ -98,12 +97,12 @@ def test_texts_are_counted_once_and_the_counts_stay_private(model, monkeypatch, 
     (cached,) = Path("cache").iterdir()
     monkeypatch.setattr(sources, "count", None)
     assert texts_of(model, couple=shutil.copy("corpus.txt", "copy.txt")) == first
-    saved = count_pairs(model, "copy.txt", "new/pairs.npz")
+    saved = ul.count_pairs(model, "copy.txt", "new/pairs.npz")
     assert texts_of(model, couple=saved) == first
     assert {stat.S_IMODE(path.stat().st_mode) for path in (cached, saved)} == {0o600}
 
 
 def test_counts_serve_only_their_own_tokenizer(model):
-    count_pairs(scripted("a"), TEXTS, "pairs.npz")
-    with pytest.raises(ul.InputError, match="pairs.npz was counted with another tokenizer"):
+    ul.count_pairs(scripted("a"), TEXTS, "pairs.npz")
+    with pytest.raises(ul.InputError, match="npz was counted with another tokenizer"):
         texts_of(model, couple="pairs.npz")

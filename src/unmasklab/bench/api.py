@@ -87,11 +87,12 @@ def measure(
         )
     if not isinstance(guard, bool | np.bool_) and guard is not oracle:
         raise InputError(f"guard is {guard!r:.80}, but must be True or False")
+    couple = None
     if isinstance(sampler, Sampler):
         drawing = as_sampler(sampler, temperature, top_p)
         if drawing.top_k is not None:
             raise InputError("a results row has no column for top_k; leave it out, or use decode, law or split_error")
-        sampler, temperature, top_p = drawing.name, drawing.temperature, drawing.top_p
+        sampler, temperature, top_p, couple = drawing.name, drawing.temperature, drawing.top_p, drawing.couple
     names = Names()
     is_made = isinstance(decoder, Run | list) or hasattr(decoder, "shape")
     process = _process_of(decoder, process)
@@ -106,6 +107,7 @@ def measure(
         sampler=sampler,
         temperature=temperature,
         top_p=top_p,
+        couple=couple,
         guard=bool(guard),
         samples=samples,
         seed=seed,
@@ -235,6 +237,7 @@ def _with_names(grid: Any, names: Names) -> Any:
         "denoisers": partial(_spec_or_object, names.denoiser),
         "decoders": partial(_spec_or_object, names.decoder),
         "prompts": _prompts,
+        "couples": lambda couple: Sampler(couple=couple).couple,
     }
     plain = {}
     for key, given in grid.items():

@@ -13,6 +13,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler
 from unmasklab.core.settings import Draws
+from unmasklab.coupling.samplers import check_can_couple, coupled, fingerprint_of
 from unmasklab.decoders.schedules import Uniform
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint, standard_spec
 from unmasklab.decoding.processes import process_named
@@ -42,6 +43,7 @@ class Cell:
     sampler: str = "categorical"
     temperature: float = 1.0
     top_p: float = 1.0
+    couple: str | None = None
     guard: bool = False
     samples: int = 500
     seed: int = 0
@@ -85,7 +87,8 @@ class Cell:
         decoder, process = self.load_decoder(), process_named(self.process)
         decoder.check_made_for(process.name, self.decoder)
         process.check_draws(guarded=self.guard)
-        sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p)
+        sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p, couple=self.couple)
+        check_can_couple(sampler, decoder, self.guard)
         draws = Draws(samples=self.samples, seed=self.seed)
         if draws.samples < 1:
             raise InputError(f"samples is {self.samples}, but a cell needs at least 1")
@@ -103,11 +106,12 @@ class Cell:
             sampler=sampler.name,
             temperature=sampler.temperature,
             top_p=sampler.top_p,
+            couple=sampler.couple,
             guard=self.guard,
             samples=draws.samples,
             seed=draws.seed,
         )
-        starts = cell.starts()
+        starts, _ = cell.starts(), cell.load_sampler()
         with self.explaining_errors():
             list(stages(cell.load_denoiser(), decoder, oracle.blank[None] if starts is None else starts))
         return cell
@@ -134,6 +138,10 @@ class Cell:
             return given.model_copy()
         # A copy skips validation, so a built-in decoder checks the budget.
         return given.model_copy(update={"steps": Uniform(steps=self.steps).steps})
+
+    def load_sampler(self) -> Sampler:
+        sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p, couple=self.couple)
+        return coupled(sampler, self.oracle())
 
     def load_denoiser(self) -> Denoiser:
         oracle = self.oracle()
@@ -165,6 +173,7 @@ class Cell:
             (decoder and decoder.fingerprint) or spec_fingerprint(self.decoder),
             denoiser_fingerprint(self.given("denoiser")),
             self._prompts_fingerprint(),
+            self.couple and fingerprint_of(self.load_sampler()),
         ]
         return "".join(filter(None, parts)) or None
 
@@ -184,6 +193,7 @@ class Cell:
             self.sampler,
             self.temperature != 1 and f"temperature {self.temperature:g}",
             self.top_p != 1 and f"top-p {self.top_p:g}",
+            self.couple and f"coupled by {self.couple}",
             self.guard and "guarded",
             f"{self.samples} samples",
             f"seed {self.seed}",

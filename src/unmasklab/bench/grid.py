@@ -29,6 +29,7 @@ _AXES = {
     "samplers": "sampler",
     "temperatures": "temperature",
     "top_ps": "top_p",
+    "couples": "couple",
     "guards": "guard",
     "seeds": "seed",
 }
@@ -64,6 +65,7 @@ class Grid(Settings):
     samplers: Several[str] = [Cell.sampler]
     temperatures: Several[float] = [Cell.temperature]
     top_ps: Several[float] = [Cell.top_p]
+    couples: Several[str | None] = [Cell.couple]
     guards: Several[bool] = [Cell.guard]
     samples: int = Cell.samples
     seeds: Several[int] = [Cell.seed]

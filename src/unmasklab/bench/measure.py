@@ -13,7 +13,6 @@ from unmasklab.bench.profiles import profile_column
 from unmasklab.bench.table import COLUMNS, ERRORS, FORMAT_VERSION, TIE_RULES, Row, tie_samples
 from unmasklab.core.arrays import Canvases
 from unmasklab.core.protocols import Denoiser
-from unmasklab.core.sampling import Sampler
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoding.forced import LooksAtDraws
 from unmasklab.decoding.loop import Progress, decode
@@ -64,9 +63,7 @@ def decode_cell(
             samples=rows,
             seed=cell.seed,
             canvas=canvas,
-            sampler=cell.sampler,
-            temperature=cell.temperature,
-            top_p=cell.top_p,
+            sampler=cell.load_sampler(),
             guard=cell.guard and cell.oracle(),
             process=cell.process,
             progress=in_proportion(progress, rows, cell.samples),
@@ -98,7 +95,7 @@ def _split(
             decoder=cell.load_decoder(),
             seed=cell.seed,
             guard=cell.guard,
-            sampler=Sampler(temperature=cell.temperature, top_p=cell.top_p),
+            sampler=cell.load_sampler(),
         )
         return split_from(parts, starts, rare, progress)
     return None

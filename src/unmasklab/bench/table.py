@@ -42,6 +42,7 @@ COLUMNS: dict[str, type] = {
     "sampler": str,
     "temperature": float,
     "top_p": float,
+    "couple": str,
     "guard": bool,
     "samples": int,
     "seed": int,
@@ -64,12 +65,12 @@ FORMAT = CsvFormat(
     version=FORMAT_VERSION,
     columns=COLUMNS,
     never_empty={*CELL_COLUMNS, *_SHARES, "valid", "steps_run", "distinct", "distinct_exact", "collapsed"}
-    - {"steps", "prompts", "process"}
+    - {"steps", "prompts", "process", "couple"}
     | {"format_version"},
     since=dict.fromkeys(("prompts", "rounds", "nfe_all", "rounds_all", *SCORES, *_TIES, "all_valid", "outdated"), 2)
     | dict.fromkeys((*_BY_SIDE, "masking_profile", "tv_at_least"), 3)
-    # A table of any version may lack it, and is then all masked.
-    | {"process": FORMAT_VERSION + 1},
+    # A table of any version may lack these, and is then all masked and plain.
+    | dict.fromkeys(("process", "couple"), FORMAT_VERSION + 1),
 )
 _BUILT_IN_NAMES = {key.lower(): grammar.name for key, grammar in (BY_NAME | BY_LABEL).items()}
 #: The least and the most that a number can be, where that is not from 0 to any finite size.

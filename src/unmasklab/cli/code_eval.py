@@ -69,8 +69,8 @@ def run(
     temperature
         Below 1 sharpens categorical draws, and 0 is greedy.
     couple
-        Draw neighbouring slots together, by the pairs in this file of texts or of saved counts. It holds for every
-        decoder of a folder.
+        Draw neighbouring slots together, by the pairs in a file of texts or of saved counts, or in the context.
+        It holds for every decoder of a folder.
     batch_size
         How many samples of a task share a pass.
     cache

@@ -33,6 +33,10 @@ ProcessName = Annotated[
 ]
 Temperature = Annotated[float, Parameter(help="Below 1 sharpens categorical draws.")]
 TopP = Annotated[float, Parameter(help="Draw from the fewest likeliest tokens that have this much probability.")]
+Couple = Annotated[
+    str | None,
+    Parameter(help="Draw neighbouring slots together, by the pairs in: target, context, or a file of texts or counts."),
+]
 Seed = Annotated[int, Parameter(help="The seed of every random choice.")]
 ModelName = Annotated[str, Parameter(help="A Hugging Face id, or a folder.")]
 Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:1, mps…")]

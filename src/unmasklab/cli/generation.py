@@ -95,7 +95,7 @@ def generate(
     top_k
         Draw from this many likeliest tokens.
     couple
-        Draw neighbouring slots together, by the pairs in this file of texts or of saved counts.
+        Draw neighbouring slots together, by the pairs in a file of texts or of saved counts, or in the context.
     guidance
         LLaDA's cfg_scale: how far logits move away from those without the prompt. It doubles nfe.
     cache

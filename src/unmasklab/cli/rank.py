@@ -36,6 +36,7 @@ def rank(
     cost: Literal["passes", "steps", "rounds"] = "passes",
     decoder: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     denoiser: str = "oracle",
+    couple: flags.Couple = None,
     samples: int = 128,
     seed: int = 0,
     out_dir: Path | None = None,
@@ -76,6 +77,7 @@ def rank(
     from unmasklab.bench.grid import Grid, cells_of
     from unmasklab.bench.sweep import sweep
     from unmasklab.core.specs import spell_spec
+    from unmasklab.decoders.specs import load_decoder
     from unmasklab.figures.panels import SAMPLERS, arrange
     from unmasklab.figures.series import series_columns
 
@@ -84,14 +86,20 @@ def rank(
     unit = by or ("python" if file.suffix == ".py" else "characters")
     usual_order, usual_vocab = (2, 200) if unit == "words" else (3, 32)
     order, vocab = usual_order if order is None else order, usual_vocab if vocab is None else vocab
+    left_out = [spec for spec in FIELD if couple and load_decoder(spec, steps).looks_at_draws()]
+    if left_out:
+        notice(f"left out, since their draws cannot be coupled: {', '.join(left_out)}")
+    # From the left, all slots of a step are neighbours, which only a coupled draw turns to account.
+    field = [spec for spec in FIELD if spec not in left_out] + ["left"] * bool(couple)
     grid = Grid(
         grammars=[spell_spec("ngram", {"file": file, "order": order, "by": unit, "vocab": vocab})],
         lengths=[length],
         prompts=[prompts],
         denoisers=[denoiser],
-        decoders=[*FIELD, *(decoder or ())],
+        decoders=[*field, *(decoder or ())],
         steps=[steps],
         samplers=list(SAMPLERS),
+        couples=[couple],
         samples=samples,
         seeds=[seed],
     )

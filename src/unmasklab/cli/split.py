@@ -55,8 +55,8 @@ def split(
     cache
         Also measure cache_cost: what this cache of keys and values adds to parallel_nll, over the same steps.
     couple
-        Draw neighbouring slots together, by the pairs in this file of other texts or of saved counts. parallel_nll and
-        the refill are then the coupled draw's.
+        Draw neighbouring slots together, by the pairs in a file of other texts or of saved counts, or in the context.
+        parallel_nll and the refill are then the coupled draw's.
     field
         The key of the text in each object of JSON Lines.
     limit

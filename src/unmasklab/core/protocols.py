@@ -198,6 +198,13 @@ class Decoder(Settings):
         """The most canvases that one row asks for in one call. Batches are that many times smaller."""
         return 1
 
+    def looks_at_draws(self) -> bool:
+        """Whether it reads `View.drawn`, writes tokens or takes them back. A `couple` then refuses it before any pass.
+
+        One that does so without saying it is refused at that step.
+        """
+        return self.takes_back
+
     def serial(self) -> "Decoder":
         """A decoder with the same output law that does not speculate. `law` and the errors in nats follow that."""
         return self

@@ -14,6 +14,8 @@ from unmasklab.core.specs import Options
 
 # SplitMix64's constants (Steele, Lea and Flood, 2014), as signed numbers, since torch has no unsigned arithmetic.
 _STRIDE, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+#: The sources of pairs that are no file.
+CONTEXT, TARGET = "context", "target"
 
 
 class CoupleSpec(Options):
@@ -21,7 +23,7 @@ class CoupleSpec(Options):
 
     first: ClassVar[str] = "file"
 
-    #: Or "context", for no file.
+    #: Or `CONTEXT` or `TARGET`.
     file: str = Field(min_length=1)
     strength: float | None = Field(default=None, ge=0, le=4)
     field: str = "text"
@@ -46,8 +48,8 @@ class Sampler(Settings):
         Draw from this many likeliest tokens. Tied ones go to the lowest id.
     couple
         Draw the neighbouring slots of a step together, with the dependence of counted pairs of tokens. Each slot keeps
-        its own row. It is a file of texts, a file from `count_pairs`, or "context" for the canvas's own pairs.
-        Options may follow, as in "texts.jsonl,strength=1,field=code".
+        its own row. It is a file of texts, a file from `count_pairs`, "context" for the canvas's own pairs, or
+        "target" for those of an oracle's own strings. Options may follow, as in "texts.jsonl,strength=1,field=code".
     """
 
     name: SamplerName = "categorical"
@@ -62,7 +64,7 @@ class Sampler(Settings):
         try:
             if isinstance(value, os.PathLike):
                 path = os.fspath(value)
-                return str(CoupleSpec(file="./context" if path == "context" else path))
+                return str(CoupleSpec(file=f"./{path}" if path in (CONTEXT, TARGET) else path))
             return str(CoupleSpec.parse(value)) if isinstance(value, str) else value
         except InputError as error:
             raise ValueError(f"couple {value!r:.80}: {error}") from None

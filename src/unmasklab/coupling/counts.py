@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from unmasklab.core.arrays import Floats, Ints
+from unmasklab.core.arrays import Canvases, Floats, Ints
 from unmasklab.core.errors import InputError, check_version
 from unmasklab.core.limits import MAX_ARRAY_BYTES
 from unmasklab.coupling.spelling import Spelling
@@ -59,9 +59,19 @@ def count(texts: Sequence[str], times: Floats, spelling: Spelling, place: object
             weights = np.where(text[:-1] == text[1:], times[text[1:]], 0)
             found.append(_summed(tokens[:-1] * spelling.size + tokens[1:], weights))
             advance(len(rows))
-    keys, counts = _summed(*map(np.concatenate, zip(*found, strict=True)))
+    keys, weights = map(np.concatenate, zip(*found, strict=True))
     if not len(keys):
         raise InputError(f"no text of {place} has two tokens, so there is no pair to count")
+    return _tallied(keys, weights, spelling)
+
+
+def count_canvases(canvases: Canvases, spelling: Spelling) -> PairCounts:
+    keys = (canvases[:, :-1].astype(np.int64) * spelling.size + canvases[:, 1:]).ravel()
+    return _tallied(keys, np.ones(len(keys)), spelling)
+
+
+def _tallied(keys: Ints, weights: Floats, spelling: Spelling) -> PairCounts:
+    keys, counts = _summed(keys, weights)
     return PairCounts(np.column_stack(np.divmod(keys, spelling.size)), counts, spelling.fingerprint, spelling.size)
 
 

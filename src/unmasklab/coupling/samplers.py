@@ -6,9 +6,9 @@ from pathlib import Path
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
-from unmasklab.core.sampling import CoupleSpec, Sampler
-from unmasklab.coupling.lifts import Lift
-from unmasklab.coupling.sources import counts_in
+from unmasklab.core.sampling import CONTEXT, TARGET, CoupleSpec, Sampler
+from unmasklab.coupling.lifts import ContextLift, CountedLift, Lift
+from unmasklab.coupling.sources import counts_in, target_counts
 from unmasklab.coupling.spelling import spelling_of
 
 #: Counts of a tokenizer's tokens are sparse, and from other texts than the one being written, so they are trusted less.
@@ -25,14 +25,18 @@ def coupled(sampler: Sampler, denoiser: Denoiser) -> Sampler:
     """The sampler, ready to draw for `denoiser`. One that couples nothing is ready as it is."""
     if sampler.couple is None or isinstance(sampler, _ReadySampler):
         return sampler
-    spec, spelling = CoupleSpec.parse(sampler.couple), spelling_of(denoiser)
-    counts = counts_in(Path(spec.file), spec.field, spelling)
-    strength = spec.strength
-    if strength is None:
-        strength = TOKENIZER_STRENGTH if spelling.is_tokenizer else 1.0
     ready = _ReadySampler(**dict(sampler))
-    ready._lift = _shared_lift(counts, strength, max(counts.size, denoiser.vocab_size), denoiser.mask_id)
+    ready._lift = _lift_for(CoupleSpec.parse(sampler.couple), denoiser)
     return ready
+
+
+def _lift_for(spec: CoupleSpec, denoiser: Denoiser) -> Lift:
+    if spec.file == CONTEXT:
+        return ContextLift(1.0 if spec.strength is None else spec.strength, denoiser.mask_id)
+    spelling = spelling_of(denoiser)
+    usual = TOKENIZER_STRENGTH if spelling.is_tokenizer else 1.0
+    counts = target_counts(denoiser) if spec.file == TARGET else counts_in(Path(spec.file), spec.field, spelling)
+    return _counted_lift(counts, usual if spec.strength is None else spec.strength, denoiser.mask_id)
 
 
 def lift_of(sampler: Sampler) -> Lift:
@@ -53,7 +57,7 @@ def check_can_couple(sampler: Sampler, decoder: Decoder, guarded: bool = False) 
         raise InputError(f"the process {decoder.made_for} has no coupled draw; leave out `couple`")
     if guarded:
         raise InputError("a guard draws the slots of a step together in its own way; leave out the guard or `couple`")
-    if decoder.takes_back:
+    if decoder.looks_at_draws():
         raise cannot_couple(decoder)
 
 
@@ -61,8 +65,9 @@ def check_before_loading(sampler: Sampler, decoders: Iterable[Decoder]) -> None:
     """Refuse what we can before the wait for a model."""
     for decoder in decoders:
         check_can_couple(sampler, decoder)
-    if sampler.couple is not None and not (path := Path(CoupleSpec.parse(sampler.couple).file)).exists():
-        raise InputError(f"cannot read {path}: there is no such file; `couple` takes a file of texts or of counts")
+    file = sampler.couple and CoupleSpec.parse(sampler.couple).file
+    if file and file != CONTEXT and not Path(file).exists():
+        raise InputError(f"cannot read {file}: there is no such file; `couple` takes a file of texts or of counts")
 
 
 def cannot_couple(decoder: Decoder) -> InputError:
@@ -72,4 +77,4 @@ def cannot_couple(decoder: Decoder) -> InputError:
     )
 
 
-_shared_lift = lru_cache(maxsize=2)(Lift)
+_counted_lift = lru_cache(maxsize=2)(CountedLift)

@@ -21,13 +21,17 @@ from unmasklab.coupling.counts import (
     ZIP_MARK,
     PairCounts,
     count,
+    count_canvases,
     parse_counts,
 )
-from unmasklab.coupling.spelling import UNKNOWN, Spelling, spelling_of
+from unmasklab.coupling.spelling import UNKNOWN, Spelling, oracle_behind, spelling_of
+from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import digest, read_bytes, reading_from
 from unmasklab.runtime.outputs import FileKind
 from unmasklab.runtime.texts import read_texts
 
+#: A target's pairs are counted in draws of this many tokens in all, from a seed that no run is likely to have.
+TARGET_TOKENS, TARGET_SEED = 2**20, 2**62
 #: Its name is ours, so one that is damaged may be replaced.
 _CACHED = FileKind("cached file of counts", lambda _: True)
 
@@ -112,9 +116,21 @@ def _counts_of(content: bytes, path: Path, field: str, spelling: Spelling) -> Pa
     return counts
 
 
+def target_counts(denoiser: Denoiser) -> PairCounts:
+    if (oracle := oracle_behind(denoiser)) is None:
+        raise InputError("this denoiser has no oracle, and so no target to couple by; give a file of texts, or context")
+    return _counts_in_draws(oracle)
+
+
+@lru_cache(maxsize=2)
+def _counts_in_draws(oracle: Oracle) -> PairCounts:
+    return count_canvases(oracle.sample(max(1, TARGET_TOKENS // len(oracle.blank)), TARGET_SEED), spelling_of(oracle))
+
+
 def _checked(counts: PairCounts, spelling: Spelling, path: Path) -> PairCounts:
-    is_same_size = spelling.fingerprint == UNKNOWN and counts.size == spelling.size
-    if not (is_same_size or spelling.fingerprint == counts.spelling != UNKNOWN):
+    # A denoiser that does not say what its ids stand for must at least have them all.
+    fits = counts.size <= spelling.size if spelling.fingerprint == UNKNOWN else counts.spelling == spelling.fingerprint
+    if not fits:
         raise InputError(
             f"{path} was counted with another tokenizer or alphabet than this denoiser's; "
             "give the texts themselves, or count them again with count_pairs"

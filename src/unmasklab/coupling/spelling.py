@@ -8,7 +8,7 @@ from typing import Any
 
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Denoiser
-from unmasklab.oracle.exact import ExactDenoiser
+from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import digest
 from unmasklab.targets.vocabulary import EOS, PAD, Vocabulary
 
@@ -28,13 +28,18 @@ class Spelling:
 def spelling_of(denoiser: Denoiser) -> Spelling:
     size = denoiser.vocab_size
     if hasattr(codec := getattr(denoiser, "codec", None), "encode_all"):
-        return Spelling(codec.fingerprint, max(size, codec.size), True, partial(_by_tokenizer, codec))
-    # A network and an imperfect oracle hold the oracle whose canvases they work on.
-    if isinstance(oracle := getattr(denoiser, "oracle", denoiser), ExactDenoiser):
+        return Spelling(codec.fingerprint, codec.size, True, partial(_by_tokenizer, codec))
+    if oracle := oracle_behind(denoiser):
         vocabulary = oracle.grammar.vocabulary
         fingerprint = digest(ascii([sorted(vocabulary.ids.items()), vocabulary.words]).encode())
         return Spelling(fingerprint, size, False, partial(_by_symbols, vocabulary))
     return Spelling(UNKNOWN, size, False, partial(_as_ids, size))
+
+
+def oracle_behind(denoiser: Denoiser) -> Oracle | None:
+    """A network and an imperfect oracle hold the oracle whose canvases they work on."""
+    oracle = getattr(denoiser, "oracle", denoiser)
+    return oracle if isinstance(oracle, Oracle) else None
 
 
 def _by_tokenizer(codec: Any, texts: list[str]) -> list[list[int]]:
@@ -48,7 +53,9 @@ def _by_symbols(vocabulary: Vocabulary, texts: list[str]) -> list[list[int]]:
     try:
         return [[*map(vocabulary.ids.__getitem__, vocabulary.split(text)), EOS, PAD, PAD] for text in texts]
     except KeyError as error:
-        raise InputError(f"has {error.args[0]!r:.40}, which is no symbol of the target; take it out") from None
+        raise InputError(
+            f"has {error.args[0]!r:.40}, which is no symbol of the target; take it out, or couple by target"
+        ) from None
 
 
 def _as_ids(size: int, texts: list[str]) -> list[list[int]]:

@@ -83,6 +83,9 @@ class Factor(Decoder):
 
     f: float = Field(default=1.0, ge=0)
 
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(Factor)
+
     def step(self, view: View) -> Step:
         confidence = drawn_confidence(view)
         order = view.order(confidence)

@@ -35,6 +35,9 @@ class Klass(Decoder):
     kl: float = Field(default=0.01, ge=0)
     history: int = Field(default=2, ge=1)
 
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(Klass)
+
     def start(self, view: View) -> dict[str, Any]:
         return {"earlier": view.prediction, "calm_steps": np.zeros(view.masked.shape, np.int64)}
 

@@ -31,6 +31,9 @@ class MaskGit(Decoder):
 
     noise: float = Field(default=4.5, ge=0)
 
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(MaskGit)
+
     def step(self, view: View) -> Step:
         assert view.steps is not None
         if view.step == view.steps:

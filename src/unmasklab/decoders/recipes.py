@@ -45,6 +45,9 @@ class Dream(Decoder):
             raise ValueError("the alg origin does not use `alg_temp`; leave it out")
         return self
 
+    def looks_at_draws(self) -> bool:
+        return self.alg == "maskgit_plus" and self._steps_like(Dream, "_scores")
+
     def start(self, view: View) -> RowInts:
         """Each row's last step."""
         return np.zeros(len(view.masked), np.int64)
@@ -103,6 +106,9 @@ class FastDllm(Decoder):
 
     theta: float = Field(default=0.9, ge=0, le=1)
 
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(FastDllm)
+
     def step(self, view: View) -> Step:
         confidence = drawn_confidence(view)
         return Step(reveal=(settle(confidence) >= self.theta) | view.best(confidence))
@@ -132,6 +138,9 @@ class Llada2(Decoder):
                 "llada2 decodes this model in the blocks that it attends by; leave `block` out, "
                 "and for another size load the model with attention_block (--attention-block)"
             )
+
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(Llada2)
 
     def step(self, view: View) -> Step:
         rows = view.prediction if view.sampler.name == "greedy" else _as_sampled(view)

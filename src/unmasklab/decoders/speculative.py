@@ -91,6 +91,9 @@ class Speculative(Serial):
     def fan_out(self, slots: int) -> int:
         return self.max_width if self.width == "auto" else min(self.width, slots)
 
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(Speculative)
+
     def serial(self) -> Decoder:
         if self.sure is not None or not self._steps_like(Speculative, "_turns", "_confidence", "_is_sure"):
             return self

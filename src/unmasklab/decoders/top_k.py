@@ -77,6 +77,9 @@ class Llada(TopK):
     def scores(self, view: View) -> Floats:
         return drawn_confidence(view)
 
+    def looks_at_draws(self) -> bool:
+        return self._steps_like(Llada, "scores")
+
     def stand_in_for_law(self) -> Decoder:
         return BestDrawn.of(self) if self._steps_like(Llada, "scores") and self.ties != "random" else self.serial()
 

@@ -18,6 +18,7 @@ from unmasklab.core.protocols import Decoder, Denoiser, Guard, check_denoiser
 from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.core.settings import Draws
 from unmasklab.core.view import Step
+from unmasklab.coupling.samplers import check_can_couple, coupled
 from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.processes import PROCESSES, process_named
@@ -67,7 +68,8 @@ def decode(
         One partial canvas for all samples, (slot,), or one for each, (sample, slot). By default the denoiser's blank.
         A pretrained model's rows may be padded, or differ in length.
     sampler
-        "categorical" or "greedy"; or a `Sampler`, which brings its own `temperature`, `top_p` and `top_k`.
+        "categorical" or "greedy"; or a `Sampler`, which brings its own `temperature`, `top_p` and `top_k`, and may
+        `couple` the draws of neighbouring slots.
     temperature
         Below 1 sharpens categorical draws.
     top_p
@@ -135,7 +137,9 @@ def start(
         raise InputError("this denoiser has no blank canvas; pass canvas=")
     starts = denoiser.checked_canvases(given)
     draws = Draws(samples=len(starts) if samples is None else samples, seed=seed)
-    chance = Chance(as_sampler(sampler, temperature, top_p, top_k), draws.seed, denoiser.mask_id)
+    sampler = as_sampler(sampler, temperature, top_p, top_k)
+    check_can_couple(sampler, decoder, guarded=bool(guard))
+    chance = Chance(coupled(sampler, denoiser), draws.seed, denoiser.mask_id)
     guarding = choose_guard(guard, denoiser)
     if guarding is not None:
         guarding = guarding.copy()

@@ -12,6 +12,7 @@ from unmasklab.core.canvases import check_canvas
 from unmasklab.core.matrices import places_of
 from unmasklab.core.predictions import Prediction
 from unmasklab.core.view import Step, View
+from unmasklab.coupling.samplers import cannot_couple
 from unmasklab.decoding.checks import check_memory, checked_step, fault
 from unmasklab.decoding.predictions import Shown, uniform_at_dead_ends
 from unmasklab.decoding.state import Batch, Pass, Setup
@@ -91,6 +92,7 @@ class Turn:
                 stacklevel=2,
             )
         if step.tokens is not None or step.remask is not None:
+            self._refuse_coupling()
             self.chance.allow_own_tokens()
         return step
 
@@ -156,6 +158,10 @@ class Turn:
             return self.setup.guard.restrict(prediction, canvas.copy(), self.batch.samples[rows])
         return uniform_at_dead_ends(prediction, self.mask_id) if self.takes_back else prediction
 
+    def _refuse_coupling(self) -> None:
+        if self.chance.sampler.couple is not None:
+            raise cannot_couple(self.setup.decoder)
+
     def _note_dead_ends(self, prediction: Prediction, rows: Bools | slice) -> None:
         if (dead_end := prediction.dead_end()) is not None:
             self.dead_end[rows] = dead_end
@@ -179,6 +185,7 @@ class Turn:
         return self._shown
 
     def shown_draws(self, t: RowFloats | None) -> Canvases:
+        self._refuse_coupling()
         if self._drawn is None:
             prediction, self._drawn = self._own_prediction(t), self.batch.canvas.copy()
             self._drawn[self.writable] = self.chance.proposals(prediction, self.writable)

@@ -39,6 +39,7 @@ class Setting:
     denoiser: str = Cell.denoiser
     temperature: float = Cell.temperature
     top_p: float = Cell.top_p
+    couple: str | None = Cell.couple
     guard: bool = Cell.guard
 
 
@@ -140,6 +141,10 @@ class Panel:
         return list(dict.fromkeys(series for (series, _, _), rows in rivals.items() if self.flatters(rows)))
 
 
+def caveat_of(panels: Iterable[Panel]) -> str:
+    return max((panel.caveat for panel in panels), default="")
+
+
 def flattery_notice(series: Iterable[str]) -> str:
     return (
         f"No seed is held out for {', '.join(dict.fromkeys(series))}: the samples that are reported also chose the "
@@ -170,7 +175,7 @@ def _panel(setting: Setting, rows: Sequence[Row]) -> Panel:
         held_out = choosing_seeds[runs[0]["series"], runs[0]["sampler"]]
         choosing = [run for run in runs if run["seed"] in held_out]
         reporting = [run for run in runs if run["seed"] not in held_out]
-        panel.rows.append(pooled(reporting or choosing))
+        panel.rows.append(with_fair_costs(pooled(reporting or choosing)))
         if reporting and choosing:
             panel.choosers.append(pooled(choosing))
     return panel
@@ -188,6 +193,11 @@ def _choosing_seeds(rows: Sequence[Row]) -> dict[tuple[str, str], set[int]]:
     return held_out
 
 
+def with_fair_costs(row: Row) -> Row:
+    """In the process uniform no dead end cuts a sample short, and the invalid ones run longest. So they count too."""
+    return row | {"nfe": row["nfe_all"], "rounds": row["rounds_all"]} if row["process"] == "uniform" else row
+
+
 def step_cost(row: Row) -> float:
     """The study's cost: the budget T, or the steps run by a decoder without one."""
     return float(row["steps"] or row["steps_run"])
@@ -197,9 +207,6 @@ def cost_of(row: Row, cost: str = "nfe") -> float:
     """A cell's steps, canvases or rounds. Without a valid sample, all samples stand in, but at least its budget."""
     if cost == "steps":
         return step_cost(row)
-    if row["process"] == "uniform":
-        # No dead end cuts a sample short there, and it is the invalid ones that run longest.
-        return float(row[f"{cost}_all"])
     return max(step_cost(row), row[f"{cost}_all"] or 0) if row[cost] is None else row[cost]
 
 
@@ -224,7 +231,7 @@ def cost_to_reach(curve: Sequence[Row], accuracy: float, column: str = "steps") 
     """The least cost at which a curve reaches `accuracy`, interpolated in log cost between two budgets."""
 
     def cost(row: Row) -> float:
-        return step_cost(row) if column == "steps" else cost_of(row, column)
+        return step_cost(row) if column == "steps" else float(row[column])
 
     curve = [row for row in curve if row["valid"] or column == "steps"]
     if not curve or curve[0]["steps"] is None or curve[0]["accuracy"] >= accuracy:

@@ -11,6 +11,8 @@ from unmasklab.core.arrays import Canvases, Floats, Ints, RowFlags, RowFloats
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser, check_denoiser
 from unmasklab.core.sampling import Sampler, as_sampler
+from unmasklab.coupling.samplers import check_can_couple, coupled
+from unmasklab.decoding.checks import check_decoder
 from unmasklab.decoding.loop import Progress
 from unmasklab.metrics.intervals import standard_error
 from unmasklab.metrics.rare import RareDraws, rare_draws
@@ -106,7 +108,7 @@ def split_error(
         Partial canvases, or a rule that makes them. The errors are then taken against p given the prompt.
     sampler, temperature, top_p
         As in `decode`, but not greedy. What they cost counts as sampling error, which is infinite if top-k or top-p
-        cuts off a draw from p.
+        cuts off a draw from p. What a `Sampler`'s `couple` gains comes off the sampling error.
     progress
         Is told how many more samples are finished.
 
@@ -121,6 +123,9 @@ def split_error(
         raise InputError("the errors in nats need categorical sampling; for a greedy sampler use measure or law")
     if samples < 1:
         raise InputError(f"samples is {samples}, but must be at least 1")
+    check_decoder(decoder)
+    check_can_couple(sampler, decoder, guarded=guard)
+    sampler = coupled(sampler, oracle)
     starts = starting_canvases(oracle, prompts, samples, seed)
     rare = rare_draws(oracle, starts, seed, rule_of(oracle, prompts))
     parts = Revealer(oracle=oracle, denoiser=denoiser, decoder=decoder, seed=seed, guard=guard, sampler=sampler)

@@ -29,7 +29,7 @@ class Reveals:
     reveal_step: SlotInts
     #: The oracle's log probability of each token, at the step that reveals it.
     log_d: SlotFloats
-    #: What temperature and top-p take from each token's log probability.
+    #: What temperature and top-p take from each token's log probability, less what a coupled draw adds to it.
     sharpening: SlotFloats
     learning_errors: RowFloats
 
@@ -86,7 +86,7 @@ class Revealer:
             targets=targets,
             reveal_step=run.reveal_step,
             log_d=notes.log_d,
-            sharpening=notes.sharpening,
+            sharpening=notes.sharpening - notes.gains,
             learning_errors=notes.learning_errors(),
         )
 
@@ -95,8 +95,8 @@ class _Notes(Forced):
     """Beside the denoiser's log probabilities of the target's tokens, notes the oracle's."""
 
     def __init__(self, parts: Revealer, targets: Canvases) -> None:
-        super().__init__(parts.denoiser, parts.decoder, targets, parts.seed)
-        self.oracle, self.sampler = parts.oracle, parts.sampler
+        super().__init__(parts.denoiser, parts.decoder, targets, parts.seed, parts.sampler)
+        self.oracle = parts.oracle
         self.log_d = self.log_q if parts.denoiser is parts.oracle else np.zeros(targets.shape)
         self.log_normalisers = np.zeros(len(targets))
         self.sharpening = np.zeros(targets.shape)

@@ -11,6 +11,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_LAW_SLOTS, MAX_LAW_STATES
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, as_sampler
+from unmasklab.coupling.samplers import check_can_couple, coupled
 from unmasklab.decoders.remdm import Remdm
 from unmasklab.decoders.stand_ins import AnySlots
 from unmasklab.decoding.checks import check_decoder
@@ -120,7 +121,8 @@ def law(
     if decoder.stops_at_end and denoiser.end_ids:
         raise InputError("the exact law takes no denoiser with end_ids, since a grammar's PAD must be right too")
     sampler = as_sampler(sampler, temperature, top_p, top_k)
-    walk = _WALKS[diffusion.name](oracle, denoiser, decoder.stand_in_for_law(), sampler, progress)
+    check_can_couple(sampler, decoder)
+    walk = _WALKS[diffusion.name](oracle, denoiser, decoder.stand_in_for_law(), coupled(sampler, oracle), progress)
     starts = each_prompt(oracle, prompts, samples, seed)
     decoder.check(denoiser, starts.copy())
     outputs: Counter[str] = Counter()
@@ -154,7 +156,7 @@ def law(
 def _outputs(walk: Walk, start: Canvas) -> tuple[Canvases, Floats]:
     """Valid strings and their chances as outputs: all that are drawn, and at least one that is not, if any is not."""
     every_stage = list(stages(walk.denoiser, walk.decoder, start[None]))
-    if most := min(blind.most_strings(walk.decoder, every_stage), MAX_LAW_STATES):
+    if most := min(blind.most_strings(walk.decoder, walk.sampler, every_stage), MAX_LAW_STATES):
         strings = _likeliest_completions(walk.oracle, start, most + 1)
         if len(strings) <= most:
             walk.states += len(strings) * sum(2 ** int(stage.masked.sum()) for stage in every_stage)

@@ -17,6 +17,7 @@ from scipy.special import comb
 from unmasklab.core.arrays import Canvas, Canvases, Floats, Ints
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, token_law
+from unmasklab.coupling.chains import log_gains
 from unmasklab.decoders.stand_ins import AnySlots, Stepwise
 from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import Stage
@@ -27,10 +28,13 @@ AT_ONCE, MOST_WORK = 2**20, 2**32
 MOST_SLOTS = 13
 
 
-def most_strings(decoder: Decoder, stages: list[Stage]) -> int:
+def most_strings(decoder: Decoder, sampler: Sampler, stages: list[Stage]) -> int:
     """How many strings this way can take on; 0 for a decoder or a canvas that it does not suit."""
     sizes = [int(stage.masked.sum()) for stage in stages]
     if not isinstance(decoder, Stepwise | AnySlots) or not 0 < max(sizes, default=0) <= MOST_SLOTS:
+        return 0
+    # A chain's likeliest path is no product over its slots.
+    if sampler.couple is not None and sampler.name == "greedy":
         return 0
     # A pass over a set costs about as much as a hundred pairs.
     return MOST_WORK // sum(
@@ -113,7 +117,7 @@ def _drawn(
     canvases = np.tile(canvas, (len(revealed), 1, 1))
     canvases[:, :, slots] = np.where(revealed[:, None], strings[:, slots], MASK)
     flat = canvases.reshape(-1, canvas.shape[1])
-    chances = np.empty((len(flat), len(slots)))
+    chances, gains = np.empty((2, len(flat), len(slots)))
     tokens = np.tile(strings[:, slots], (len(revealed), 1))
     for rows in np.array_split(np.arange(len(flat)), -(-flat.size * denoiser.vocab_size // 2**23)):
         times = None if t is None else np.full(len(rows), t)
@@ -121,9 +125,17 @@ def _drawn(
         table = prediction.probabilities()[:, slots]
         laws = token_law(table.reshape(-1, table.shape[2]), sampler).reshape(table.shape)
         chances[rows] = np.take_along_axis(laws, tokens[rows, :, None], axis=2)[:, :, 0]
-    by_set = chances.reshape(len(revealed), len(strings), len(slots))
+        if sampler.couple is not None:
+            # What a slot gains from its left neighbour does not depend on which other slots are drawn with them.
+            drawing, outcomes = np.zeros(flat[rows].shape, bool), flat[rows]
+            drawing[:, slots], outcomes[:, slots] = outcomes[:, slots] == MASK, tokens[rows]
+            gains[rows] = np.exp(log_gains(prediction, flat[rows], drawing, sampler, outcomes)[:, slots])
+    by_set, gains_by_set = (part.reshape(len(revealed), len(strings), len(slots)) for part in (chances, gains))
     drawn = np.ones((len(source), len(strings)))
     for bit in range(len(slots)):
         adds = (source ^ target) >> bit & 1 > 0
         drawn[adds] *= by_set[:, :, bit][source[adds]]
+        if sampler.couple is not None and bit:
+            adds_both = (source ^ target) >> bit - 1 & 3 == 3
+            drawn[adds_both] *= gains_by_set[:, :, bit][source[adds_both]]
     return drawn

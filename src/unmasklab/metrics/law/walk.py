@@ -19,6 +19,7 @@ from unmasklab.core.predictions import ArrayPrediction, Prediction
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.core.view import Step
+from unmasklab.coupling.chains import Chains, linked_slots, log_gains
 from unmasklab.decoders.stand_ins import BestDrawn
 from unmasklab.decoding.checks import fault
 from unmasklab.decoding.loop import Progress
@@ -157,7 +158,16 @@ class Walk:
         where = np.zeros(canvas.shape, bool)
         where[rows] = drawing
         laws = token_law(rows_table[drawing], self.sampler)
+        prediction, is_greedy = ArrayPrediction(rows_table, MASK), self.sampler.name == "greedy"
+        if self.sampler.couple is not None and is_greedy and (linked := linked_slots(drawing)).any():
+            likeliest = Chains(prediction, canvas[rows], linked, self.sampler).likeliest()
+            laws[linked[drawing]] = np.arange(laws.shape[1]) == likeliest[:, None]
         outcomes = independent(canvas, where, laws, None if self.decoder.takes_back else self._alive)
+        if self.sampler.couple is not None and not is_greedy:
+            drew = np.isin(outcomes.parent, rows)
+            places = np.searchsorted(rows, outcomes.parent[drew])
+            gains = log_gains(prediction, canvas[rows], drawing, self.sampler, outcomes.values[drew], places)
+            outcomes.probability[drew] *= np.exp(gains.sum(axis=1))
         if isinstance(self.decoder, BestDrawn):
             table = np.zeros((*canvas.shape, rows_table.shape[2]))
             table[rows] = rows_table
