@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from unmasklab.core.errors import InputError
+from unmasklab.runtime.data_files import DataFiles, data_files_of
 from unmasklab.runtime.files import read_bytes
 
 _STARTED = time.time()
@@ -29,6 +30,8 @@ class Helper(SourceLoader):
 
     path: Path
     source: bytes
+    #: What it reads. Once that has changed, it is imported anew.
+    data: DataFiles = ()
 
     def get_filename(self, fullname: str) -> str:
         return str(self.path)
@@ -108,6 +111,8 @@ def _is_current(name: str, helper: Helper) -> bool:
     loader = getattr(sys.modules[name], "__loader__", None)
     if isinstance(loader, Helper):
         return loader == helper
+    if helper.data:
+        return False
     # The user's program imported it, so only the file's age tells of an edit since.
     file = getattr(sys.modules[name], "__file__", None)
     with suppress(OSError):
@@ -120,7 +125,8 @@ def _find(name: str, folders: list[Path]) -> Helper | None:
         stem = folder.joinpath(*name.split("."))
         for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
             with suppress(InputError):
-                return Helper(path, read_bytes(path))
+                source = read_bytes(path)
+                return Helper(path, source, data_files_of(path, source))
     return None
 
 

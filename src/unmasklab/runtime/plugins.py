@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from unmasklab.core.errors import InputError, unknown_name
+from unmasklab.runtime.data_files import DataFiles, data_files_of
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.helpers import Helper, builtins_for, helpers_of, make_importable
 
@@ -22,13 +23,15 @@ def plugin_file(spec: str) -> Path | None:
 
 
 def plugin_fingerprint(spec: str) -> str | None:
-    """Of the file's text; and after a plus, of its helper modules, if it has any."""
+    """Of the file's text; and after a plus, of its helper modules and the data that they read, if any."""
     file = plugin_file(spec)
     if file is None:
         return None
     source = read_text(file)
-    texts = [(name, helper.source.splitlines()) for name, helper in helpers_of(file, source).items()]
-    return digest(source.encode()) + (f"+{digest(repr(texts).encode())}" if texts else "")
+    helpers = helpers_of(file, source)
+    texts = [(name, helper.source.splitlines(), *helper.data) for name, helper in helpers.items()]
+    used = [*texts, *data_files_of(file, source)]
+    return digest(source.encode()) + (f"+{digest(repr(used).encode())}" if used else "")
 
 
 def without_helpers(fingerprints: str) -> str:
@@ -46,7 +49,8 @@ def load_named(spec: str, kind: str, fits: Callable[[Any], bool]) -> Any:
     source = read_text(file)
     helpers = helpers_of(file, source)
     make_importable(helpers)
-    name, values = spec.strip().rpartition(":")[2], vars(_run_file(file, source, tuple(helpers.items())))
+    module = _run_file(file, source, tuple(helpers.items()), data_files_of(file, source))
+    name, values = spec.strip().rpartition(":")[2], vars(module)
     if name in values:
         if not fits(values[name]):
             raise InputError(f"{spec} is {values[name]!r:.80}, which is no {kind}")
@@ -82,9 +86,9 @@ def described(error: BaseException) -> str:
 
 
 @lru_cache(maxsize=32)
-def _run_file(file: Path, source: str, helpers: tuple[tuple[str, Helper], ...]) -> ModuleType:
+def _run_file(file: Path, source: str, helpers: tuple[tuple[str, Helper], ...], data: DataFiles) -> ModuleType:
     # From the text, not by import: a cached .pyc can outlive an edit made within the same second.
-    module = ModuleType(f"unmasklab_plugin_{digest(repr((source, helpers)).encode())}")
+    module = ModuleType(f"unmasklab_plugin_{digest(repr((source, helpers, *data)).encode())}")
     vars(module).update(__file__=str(file), __builtins__=builtins_for(dict(helpers)))
     sys.modules[module.__name__] = module
     with explain_errors_in(file):
