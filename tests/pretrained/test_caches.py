@@ -117,6 +117,15 @@ def test_rows_that_the_tokenizer_padded_decode_as_they_do_alone(model, side, spe
         assert row[real].tolist() == ul.decode(model, decoder, canvas=ids, sampler="greedy").tokens[0].tolist()
 
 
+def test_padding_that_would_be_read_as_text_is_refused(models):
+    model = ul.load_model(models["shifted"].name)
+    tokenizer, decoder = model.codec.tokenizer, ul.load_decoder("ar")
+    tokenizer.pad_token, row = tokenizer.eos_token, [20, model.mask_id]
+    with pytest.raises(ul.InputError, match="pad them with -1"):
+        ul.decode(model, decoder, canvas=[[tokenizer.eos_token_id] * 2 + row, [21, 22, *row]])
+    assert ul.decode(model, decoder, canvas=[tokenizer.eos_token_id, *row]).tokens.shape == (1, 3)
+
+
 def test_what_cannot_be_cached_is_refused(model):
     eager = transformers.AutoModelForMaskedLM.from_pretrained(model.name, attn_implementation="eager")
     with pytest.raises(ul.InputError, match=r"cannot use a cache.*sdpa"):

@@ -132,7 +132,13 @@ class PretrainedModel(Denoiser):
         if tokens.dtype.kind != "i":
             return super().checked_canvases(tokens)
         checked = check_canvas(np.where(tokens == PADDING, 0, tokens), None, self.vocab_size, or_single=True)
-        return np.where(tokens == PADDING, PADDING, checked)
+        rows, pad = np.where(tokens == PADDING, PADDING, checked), self.codec.tokenizer.pad_token_id
+        if self._pad_is_text and rows.shape[1] > 1 and (rows[:, :2] == pad).all(axis=1).any():
+            raise InputError(
+                f"a row starts with padding, but the token {pad} is also this tokenizer's start or end token, so it "
+                f"would be read as text; give the rows unpadded, or pad them with {PADDING}"
+            )
+        return rows
 
     def attention_blocks_of(self, canvas: Annotated[Ints, "row slot"]) -> Annotated[Ints, "row slot"] | None:
         if not self.family.block:
@@ -162,10 +168,15 @@ class PretrainedModel(Denoiser):
             with self._turn, align_module_device(module := self.network.get_submodule(path)):
                 yield getattr(module, own_name)
 
+    @property
+    def _pad_is_text(self) -> bool:
+        tokenizer = self.codec.tokenizer
+        return tokenizer.pad_token_id in (None, tokenizer.bos_token_id, tokenizer.eos_token_id)
+
     def _padding(self, canvas: Canvases, given: SlotFlags) -> SlotFlags:
         """`PADDING`, and the tokenizer's padding at either end of a row, unless that token is also part of a text."""
         tokenizer, padding = self.codec.tokenizer, canvas == PADDING
-        if tokenizer.pad_token_id in (None, tokenizer.bos_token_id, tokenizer.eos_token_id):
+        if self._pad_is_text:
             return padding
         blank = padding | (given & (canvas == tokenizer.pad_token_id))
         from_left, from_right = (np.logical_and.accumulate(row, axis=1) for row in (blank, blank[:, ::-1]))
