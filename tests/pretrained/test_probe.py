@@ -16,6 +16,13 @@ CAUSAL = {
 }
 
 
+def test_a_checkpoint_that_was_trained_in_blocks_needs_their_size(tmp_path):
+    save_qwen(folder := tmp_path / "Qwen3-diffusion-bd3lm-v0.1", "a2d-qwen3")
+    with pytest.raises(ul.InputError, match="--attention-block"):
+        ul.load_model(folder)
+    assert ul.load_model(folder, attention_block=4).family.block == 4
+
+
 def test_a_model_that_is_causal_by_default_gets_the_logits_of_a_two_way_mask(tmp_path):
     network = save_stand_in(tmp_path, "CausalByDefault")
     canvas = np.array([[20, 9, 21, 22]])
