@@ -19,7 +19,7 @@ NEUTRAL = {"num_beams": 1, "repetition_penalty": 1, "num_return_sequences": 1, "
 
 
 class ModelArguments(Settings):
-    """All of `--model_args` but those of `load_model`. docs/lm-eval.md describes them."""
+    """All of `--model_args` but those of `load_model`. docs/benchmarks.md describes them."""
 
     key_kind: ClassVar[str] = "model argument"
     synonyms: ClassVar[dict[str, str]] = {"mc_num": "draws", "cfg_scale": "guidance", "max_new_tokens": "max_gen_toks"}
