@@ -168,3 +168,16 @@ def test_stray_quotes_join_no_rows_and_pandas_header_is_no_label(tmp_path):
     (tmp_path / "l.csv").write_text("0\nyes\nno\n")
     with pytest.raises(ul.InputError, match="pandas' header"):
         read_choices([str(tmp_path / "l.csv")])
+
+
+@pytest.mark.parametrize("key", ["max_new_tokens", "max_tokens"])
+def test_a_count_may_be_saved_as_a_data_frame_saves_it(write, key):
+    path = write("p.jsonl", f'{{"prompt": "a", "{key}": 4.0, "regex": NaN}}\n{{"prompt": "b", "{key}": NaN}}')
+    assert json.dumps(read_prompts(path)) == '[{"prompt": "a", "max_new_tokens": 4}, {"prompt": "b"}]'
+    assert type(ul.Hole(slots=4.0).slots) is int
+
+
+@pytest.mark.parametrize("count", ["4.5", "0", "-4", "true", '"many"', '"1,000"', "[4]", "Infinity"])
+def test_a_count_that_is_not_whole_is_refused_by_file_line_and_key(write, count):
+    with pytest.raises(ul.InputError, match=r"p\.jsonl, line 2: max_tokens is .*whole number"):
+        read_prompts(write("p.jsonl", f'{{"prompt": "a"}}\n{{"prompt": "b", "max_tokens": {count}}}'))

@@ -127,11 +127,7 @@ def _value_of_cell(column: str, cell: str, place: str) -> Any:
         column == "stop" and re.match(r'\s*\[\s*"', cell)
     ):
         return parse_json(cell, place)
-    if KEYS.get(column) == "choices":
-        return _listed_labels(cell, place)
-    # pandas writes whole numbers with a point in a column that has empty cells.
-    whole = re.fullmatch(r"\s*(\d{1,12})([.,]0+)?\s*", cell)
-    return int(whole[1]) if whole and KEYS.get(column) == "max_new_tokens" else cell
+    return _listed_labels(cell, place) if KEYS.get(column) == "choices" else cell
 
 
 def _refuse_header(lines: dict[int, str], path: Path) -> None:

@@ -1,5 +1,6 @@
 """What the keys of one entry of a prompt file ask for. A constraint is read or refused, and never dropped."""
 
+import math
 import re
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -41,9 +42,12 @@ def read_entry(given: Any, place: str) -> tuple[dict[str, Any], set[str]]:
             _check_harmless(key, value, place)
             ignored.add(key)
             continue
+        value = None if _is_empty_cell(value) else value
         value = _schema_of_format(value, place) if key == "response_format" else value
         if value is None or (key == "tools" and value == []):
             continue
+        if KEYS[key] == "max_new_tokens":
+            value = _token_count(value, f"{place}: {key}")
         if (other := named_by.setdefault(KEYS[key], key)) != key:
             raise InputError(f"{place} has both {other} and {key}; keep one")
         request[KEYS[key]] = value
@@ -67,6 +71,19 @@ def names_constraint(key: str) -> bool:
     return name in KEYS or bool(_LIMITING_NAMES.fullmatch(name)) or any(map(_LIMITING.fullmatch, name.split("_")))
 
 
+def _is_empty_cell(value: Any) -> bool:
+    """A data frame's records have NaN where a value is missing."""
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _token_count(value: Any, place: str) -> int:
+    """pandas writes whole numbers with a point in a column that has empty cells. 1,000 or 1.000 could be either."""
+    whole = re.fullmatch(r"\s*0*([1-9][0-9]{0,11})([.,]0{1,2}|[.,]0{4,})?\s*", str(value))
+    if not whole:
+        raise InputError(f"{place} is {value!r:.40}, but must be a whole number from 1 up")
+    return int(whole[1])
+
+
 def _check_harmless(key: str, value: Any, place: str) -> None:
     if key in _NOTES or key.startswith("_"):
         return
@@ -82,7 +99,7 @@ def _check_harmless(key: str, value: Any, place: str) -> None:
 
 def _may_constrain(key: str, value: Any) -> bool:
     """By its name, or by what it holds: clients nest their options, as under `extra_body`."""
-    if value in (None, "", [], {}):
+    if value in (None, "", [], {}) or _is_empty_cell(value):
         return False
     if names_constraint(key) or (key == "label" and isinstance(value, list)):
         return True

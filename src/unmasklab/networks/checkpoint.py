@@ -38,6 +38,7 @@ METADATA_KEY = "unmasklab"
 NETWORK = "network."
 #: The tensors with a row for each token id, the optimiser's too.
 _BY_TOKEN = re.compile(r"\w+\.(embed|head)\.(weight|bias)(\.exp_avg.*)?")
+_READ_TYPES = "which unmasklab does not read; save it with float32, float16 or bfloat16 weights"
 
 
 class Header(Settings):
@@ -167,6 +168,9 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
         tensors = safetensors.torch.load(content)
     except SafetensorError as error:
         raise InputError(f"the checkpoint {path} is cut short, or is no safetensors file: {error}") from None
+    except KeyError as error:
+        # The format has more types than the library can hand to torch.
+        raise InputError(f"the checkpoint {path} has weights of the type {error}, {_READ_TYPES}") from None
     try:
         # The library gives metadata only from a file on disk. It lies in the JSON that follows the first 8 bytes.
         index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
@@ -174,6 +178,9 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a checkpoint of unmasklab's; make one with `unmasklab train`") from None
     check_version(path, header.get("format_version"), FORMAT_VERSION)
+    # Quantised weights mean nothing without their scales.
+    if odd := next((name for name, tensor in tensors.items() if not tensor.is_floating_point()), None):
+        raise InputError(f"the checkpoint {path} has {odd} of the type {tensors[odd].dtype}, {_READ_TYPES}")
     try:
         return Checkpoint(path, Header(**header), tensors)
     except InputError as error:

@@ -66,10 +66,21 @@ for _kind, _pattern in {
 _Loader.add_constructor(_TAG + "float", _Loader.construct_scientific)
 
 
+def _only_document(text: str) -> Any:
+    """An empty one does not count, such as a last `---` starts."""
+    documents = [node for node in yaml.compose_all(text, _Loader) if node.tag != _TAG + "null"]
+    if len(documents) > 1:
+        raise yaml.MarkedYAMLError(
+            problem="a second YAML document begins here, after `---`; join the two, or give each a file of its own",
+            problem_mark=documents[1].start_mark,
+        )
+    return _Loader("").construct_document(documents[0]) if documents else None
+
+
 def read_yaml(path: Path) -> Any:
     text = read_text(path)
     try:
-        return yaml.load(text, _Loader)
+        return _only_document(text)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         mend = "; its no-break spaces (U+00A0) may be the cause, so make them plain" if "\xa0" in text else ""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from unmasklab.core.errors import InputError
 from unmasklab.networks.checkpoint import NETWORK, Checkpoint
 from unmasklab.networks.transformer import Transformer
 from unmasklab.training.config import Training
@@ -71,8 +72,13 @@ class Learner:
         self.result.load_state_dict(checkpoint.network().state_dict())
         if self.settings.ema_decay:
             self.network.load_state_dict(checkpoint.network(LATEST).state_dict())
-        state = {
-            index: {kind: tensors[f"{OPTIMISER}{name}.{kind}"].clone() for kind in ("step", "exp_avg", "exp_avg_sq")}
-            for index, (name, _) in enumerate(self.network.named_parameters())
-        }
+        try:
+            state = {
+                index: {
+                    kind: tensors[f"{OPTIMISER}{name}.{kind}"].clone() for kind in ("step", "exp_avg", "exp_avg_sq")
+                }
+                for index, (name, _) in enumerate(self.network.named_parameters())
+            }
+        except KeyError as error:
+            raise InputError(f"the checkpoint {checkpoint.path} is damaged: it lacks the tensor {error}") from None
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
