@@ -1,0 +1,3 @@
+- {grammar: L3, length: 6, decoders: ["mine.py:Late:sigma=2", "plain.py:Plain", uniform], steps: 2, samples: 20}
+- {grammar: rare.pcfg, length: 6, decoder: uniform, steps: 2, samples: 20}
+- {grammar: L3, length: 6, decoder: uniform, steps: 2, prompts: "span:2-4", samples: 20}

@@ -1,0 +1,5 @@
+import unmasklab as ul
+
+
+class Plain(ul.decoders.Random):
+    pass
