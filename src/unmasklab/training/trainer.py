@@ -102,7 +102,10 @@ def _batches_in_language(config: Config, oracle: Oracle) -> int:
 
 
 class Trainer:
-    """Every random number follows from the seed and the epoch, so a resumed run equals an undisturbed one."""
+    """Every random number follows from the seed and the epoch, so a resumed run sees what an undisturbed one would.
+
+    On one CPU with as many threads, the two end with the same weights. A GPU may add up in another order each time.
+    """
 
     def __init__(self, config: Config, outputs: Path) -> None:
         if config.model.architecture == "oracle":
