@@ -44,6 +44,22 @@ def bystander():
         process.kill()
 
 
+def test_waiting_for_a_busy_core_is_not_on_a_solutions_clock():
+    code = "from time import process_time\ndef work(seconds):\n    end = process_time() + seconds\n"
+    code += "    while process_time() < end:\n        pass\n    return 'done'"
+    with start_runner(True, None) as runner, runner.solution() as solution:
+        solution.load(code, "work", 30)
+        rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True) for _ in range(6)]
+        try:
+            for pid in (solution.pid, *(rival.pid for rival in rivals)):
+                os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
+            assert solution.call([0.15], 0.6) == "done"
+        finally:
+            for rival in rivals:
+                rival.kill()
+                rival.wait()
+
+
 def test_a_users_files_stay_unread_and_whole_even_on_pythons_path(tmp_path, monkeypatch):
     path = tmp_path / "private.py"
     path.write_text("secret = 1")

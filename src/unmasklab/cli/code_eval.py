@@ -147,7 +147,7 @@ def score(
         _print_scores(scores, differences)
         print_line(f"{folder / SCORES_FILE}: draw it with: unmasklab report {folder}")
     if any(row["plus_timeouts"] for row in scores):
-        notice("some samples ran out of time; on a busy machine, raise --time-limit or lower --workers")
+        notice("some samples ran out of time, and do not pass; --time-limit sets the seconds for each test")
 
 
 def _print_scores(scores: list[dict[str, Any]], differences: list[dict[str, Any]]) -> None:

@@ -42,11 +42,13 @@ class Solution:
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel, self._received = channel, bytearray()
-        #: How long it has been waited for.
+        self.pid: int | None = None
+        #: How long it has been waited for, by its own clock.
         self.seconds = 0.0
 
     def wait_until_confined(self) -> None:
         try:
+            self.pid = int(self._line(START_SECONDS))
             problem = self._line(START_SECONDS)
         except NoAnswer:
             raise cannot_confine("its process did not start") from None
@@ -77,14 +79,23 @@ class Solution:
         if self._line(seconds):
             raise BadAnswer
 
+    def _clock(self) -> float:
+        """It stands still while the child waits for a core, so that a busy machine changes no verdict."""
+        try:
+            waited = int(Path(f"/proc/{self.pid}/schedstat").read_bytes().split()[1]) / 1e9
+        except OSError:
+            waited = 0
+        return monotonic() - waited
+
     def _line(self, seconds: float) -> bytes:
-        start, searched = monotonic(), 0
+        began, start, searched = monotonic(), self._clock(), 0
         self._channel.settimeout(min(seconds, WAKE_SECONDS))
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             if searched > MOST_ANSWER_BYTES:
                 raise BadAnswer
-            if monotonic() - start > seconds:
+            # The plain clock is cheaper to read, and never behind.
+            if monotonic() - began > seconds and self._clock() - start > seconds:
                 raise NoAnswer
             try:
                 more = self._channel.recv(2**16)
@@ -95,7 +106,7 @@ class Solution:
             if not more:
                 raise NoAnswer
             self._received += more
-        self.seconds += monotonic() - start
+        self.seconds += self._clock() - start
         line = bytes(self._received[:end])
         del self._received[: end + 1]
         return line

@@ -70,8 +70,9 @@ def _prepare(settings: dict[str, Any]) -> Callable[[str], None] | Exception:
 
 
 def _child(channel: int, scratch: str, confine: Callable[[str], None] | Exception, settings: dict[str, Any]) -> None:
-    """Its first line says what could not be set up, if anything. Only then is it sent a solution."""
+    """It says its process id, and what could not be set up, if anything. Only then is it sent a solution."""
     requests, replies = os.fdopen(channel, "rb"), os.fdopen(channel, "wb", closefd=False)
+    _say(replies, str(os.getpid()).encode())
     step = "memory"
     try:
         _set_limits(settings["memory"])
