@@ -105,6 +105,13 @@ def lines(folder):
     return [json.loads(line) for line in (folder / "samples.jsonl").read_text().splitlines()]
 
 
+def test_the_samples_do_not_depend_on_the_batch_size(cli, run, tmp_path):
+    for size in (1, 3):
+        cli(*run(f"by{size}", batch_size=size, num_samples=3, limit=1))
+    assert lines(tmp_path / "by1") == lines(tmp_path / "by3")
+    assert len({line["solution"] for line in lines(tmp_path / "by1")}) == 3
+
+
 def recite(monkeypatch, texts):
     """Every pass now predicts, at each slot, the token of whichever of `texts` fits the canvas; then the end."""
     logits_of = PretrainedModel._full_pass
@@ -333,6 +340,18 @@ def test_a_run_of_the_first_format_resumes(cli, run, tmp_path):
     (out / "run.json").write_text((out / "run.json").read_text().replace('"format_version": 3', '"format_version": 1'))
     assert json.loads(cli(*run()))["ran"] == 2
     assert lines(out)[:4] == old
+
+
+def test_a_folder_keeps_to_the_counts_that_it_was_coupled_by(cli, refusal, run, tmp_path):
+    for name in ("one.txt", "same.txt"):
+        (tmp_path / name).write_text("return x * x\n" * 100)
+    cli(*run("plain", limit=1, decoders="left"))
+    cli(*run(limit=1, decoders="left", couple=tmp_path / "one.txt"))
+    assert lines(tmp_path / "out") != lines(tmp_path / "plain")
+    assert json.loads(cli(*run(limit=1, decoders="left", couple=tmp_path / "same.txt")))["ran"] == 0
+    assert "its --couple was" in refusal(*run(decoders="left"))
+    assert "its --couple was" in refusal(*run(decoders="left", couple="context"))
+    assert "it had no --couple" in refusal(*run("plain", decoders="left", couple="context"))
 
 
 def test_scores_give_rounds_beside_canvases(cli, run, tmp_path):

@@ -12,10 +12,10 @@ from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import Sampler
 from unmasklab.coupling.samplers import check_before_loading, coupled, fingerprint_of
 from unmasklab.decoders.specs import decoder_file, load_decoder, spec_fingerprint
-from unmasklab.decoding.chance import Chance
 from unmasklab.decoding.loop import begin, finish
 from unmasklab.decoding.stages import stages
 from unmasklab.decoding.state import Setup
+from unmasklab.decoding.streams import SharedGenerator, Streams
 from unmasklab.generation.api import LOWER_SIZES, sampler_of
 from unmasklab.harness.humaneval.benchmarks import BENCHMARKS
 from unmasklab.harness.humaneval.store import Manifest, Sample, SampleConditions, SampleStore
@@ -30,7 +30,7 @@ from unmasklab.runtime.progress import progress_bar
 if TYPE_CHECKING:
     from unmasklab.pretrained.model import PretrainedModel
 
-# The random streams of one task.
+# The random streams of one task. Its samples take those from DECODING on.
 POSING, DECODING = 0, 1
 
 
@@ -96,14 +96,21 @@ def _solve(
     prompt: Prompt,
     batch_size: int,
 ) -> list[Sample]:
-    """One task's samples. They share passes with no other task, so they do not depend on where a run resumed."""
-    canvas = stack([prompt] * conditions.samples_of(variant))
+    """One task's samples. Each has its own random stream, so none depends on the batch or on where a run resumed."""
+
+    def decode(seeds: list[int]) -> list[Sample]:
+        chance = Streams(sampler, seeds, [0] * len(seeds), model.mask_id)
+        setup, program = Setup(denoiser=model, decoder=decoder, chance=chance), BENCHMARKS[conditions.benchmark].program
+        run = finish(begin(setup, stack([prompt] * len(seeds)), batch_size))
+        rows = zip(run.tokens, run.nfe.tolist(), run.rounds.tolist(), strict=True)
+        return [Sample(program(task, prompt.read(row)), nfe, rounds) for row, nfe, rounds in rows]
+
+    seeds = [_seed(conditions, task, DECODING + number) >> 1 for number in range(conditions.samples_of(variant))]
     with explain_errors_in(decoder_file(variant.decoder)), explain_memory(f"finished tasks are kept; {LOWER_SIZES}"):
-        chance = Chance(sampler, _seed(conditions, task, DECODING), model.mask_id)
-        run = finish(begin(Setup(denoiser=model, decoder=decoder, chance=chance), canvas, batch_size))
-    program = BENCHMARKS[conditions.benchmark].program
-    rows = zip(run.tokens, run.nfe.tolist(), run.rounds.tolist(), strict=True)
-    return [Sample(program(task, prompt.read(row)), nfe, rounds) for row, nfe, rounds in rows]
+        try:
+            return decode(seeds)
+        except SharedGenerator:
+            return [sample for seed in seeds for sample in decode([seed])]
 
 
 def _seed(conditions: SampleConditions, task: Task, stream: int) -> int:
