@@ -212,7 +212,6 @@ def test_json_and_whether_content_was_touched(text, schema, value, content):
         ("1,234", {"regex": r"\d+"}, "1234", True),
         ("**Green**.", {"choices": ["red", "green"]}, "green", False),
         ("not red", {"choices": ["red", "green"]}, "red", True),
-        (" good.", {"choices": ["red", "green"]}, "red", True),
         ("SELECT a FROM t WHERE x != 1;", {"grammar": SQL}, "SELECT a FROM t WHERE x = 1;", True),
         ("SELECT a FROM t WHERE x > 1;", {"grammar": SQL}, "SELECT a FROM t WHERE x = 1;", True),
         *((word, {"choices": [label, "other"]}, label, True) for word, label in NEAR_LABELS),
@@ -220,7 +219,6 @@ def test_json_and_whether_content_was_touched(text, schema, value, content):
         ("2024/1/5", {"regex": r"\d{4}-\d\d-\d\d"}, "2024-01-05", False),
         ("5 5 7", {"regex": r"\d+(,\d+)*"}, "5,5,7", False),
         ("1,2,3 3 4", {"regex": r"\d+(,\d+)*"}, "1,2,3,4", True),
-        ("I cannot answer.", {"regex": r"\d*"}, "", True),
         ("café, tea", {"regex": "[a-z]*(, [a-z]+)*"}, "caf, tea", True),
         ("atypical", {"choices": ["typical", "green"]}, "typical", True),
     ],
@@ -228,6 +226,24 @@ def test_json_and_whether_content_was_touched(text, schema, value, content):
 def test_other_notations_and_whether_content_was_touched(text, constraint, right, content):
     result = mended(text, **constraint)
     assert (result.text, touches_content(result)) == (right, content)
+
+
+@pytest.mark.parametrize(
+    ("text", "constraint"),
+    [
+        ("I cannot say", {"choices": ["guilty", "innocent"]}),
+        (" good.", {"choices": ["red", "green"]}),
+        ("Maybe", {"choices": ["yes", "no"]}),
+        ("Sorry, I cannot help", {"regex": r"\d+"}),
+        ("I cannot answer.", {"regex": r"\d*"}),
+        ("I cannot answer.", {"regex": r"\d{4}-\d\d-\d\d"}),
+        ("I cannot answer.", {"grammar": 'start: "[" /[0-9]+/? "]"'}),
+    ],
+)
+def test_prose_never_becomes_an_answer(text, constraint):
+    with pytest.raises(ul.InputError, match="nothing of the text can be kept") as caught:
+        ul.mend(text, **constraint)
+    assert caught.value.text == text
 
 
 def test_a_numbered_list_is_not_cut_down_in_silence():

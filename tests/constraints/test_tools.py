@@ -95,7 +95,9 @@ def test_no_other_tool_is_called_instead(text):
     assert caught.value.text == text
 
 
-def test_dropping_a_second_call_touches_content():
-    result = ul.mend(json.dumps(CALL) + '\n{"name": "get_time", "arguments": {}}', tools=TOOLS)
-    assert json.loads(result.text) == CALL
-    assert [repair.content for repair in result.repairs] == [True]
+@pytest.mark.parametrize("form", ["{}\n{}", "[{}, {}]", "<tool_call>{}</tool_call><tool_call>{}</tool_call>"])
+def test_a_second_call_is_not_dropped(form):
+    text = form.format(json.dumps(CALL), '{"name": "get_time", "arguments": {}}')
+    with pytest.raises(ul.InputError, match="a second call") as caught:
+        ul.mend(text, tools=TOOLS)
+    assert caught.value.text == text

@@ -2,15 +2,20 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rapidfuzz.distance import LCSseq
+from rapidfuzz.distance import Indel, LCSseq
 
 from unmasklab.constraints.constraint import Constraint, JsonSchema, load_constraint
 from unmasklab.constraints.mending.mender import Mended, Stretch, Unmendable, mend_text, where
 from unmasklab.constraints.tools import call_constraint, read_tools
 from unmasklab.core.errors import InputError
+
+# The share of their characters that a text and its replacement have in common, below which it is no misspelling.
+LEAST_LIKENESS = 0.5
+_CALL = re.compile(r"""\bname["']?\s*:\s*["']?([\w.-]+)""")
 
 
 def mend(
@@ -57,8 +62,28 @@ def mend(
     if (constraint is None) == (tools is None):
         raise InputError("give one of json_schema, regex, grammar, choices and tools")
     if constraint is not None:
-        return mend_text(constraint, text, max_cost=max_cost)
-    return mend_call(call_constraint(read_tools(tools)), text, max_cost=max_cost)
+        mended = mend_text(constraint, text, max_cost=max_cost)
+        if constraint.notation != "json_schema":
+            _refuse_if_made_up(text, mended)
+        return mended
+    offered = read_tools(tools)
+    mended = mend_call(call_constraint(offered), text, max_cost=max_cost)
+    for repair in mended.repairs:
+        if repair.content and {tool.name for tool in offered} & {*_CALL.findall(repair.before)}:
+            place = where(text, repair.start)
+            raise Unmendable(f"the text holds a second call, at {place}; mend the calls one at a time", text)
+    return mended
+
+
+def _refuse_if_made_up(text: str, mended: Mended) -> None:
+    """Words such as "I cannot say" must not become the label or the number that happens to be nearest."""
+    dropped = "".join(repair.before for repair in mended.repairs)
+    keeps_nothing = sum(map(str.isalnum, dropped)) == sum(map(str.isalnum, text))
+    is_bare = not any(map(str.isalnum, mended.text))
+    is_replaced = keeps_nothing and (is_bare or any(repair.content for repair in mended.repairs))
+    likeness = Indel.normalized_similarity(text.strip().casefold(), mended.text.casefold())
+    if is_replaced and any(map(str.isalpha, text)) and likeness < LEAST_LIKENESS:
+        raise Unmendable(f"nothing of the text can be kept; the nearest valid text is {mended.text!r:.80}", text)
 
 
 def mend_call(
