@@ -108,6 +108,17 @@ def test_a_constraint_that_is_not_read_is_refused(refusal, write, given):
     assert next(iter(given)) in printed
 
 
+@pytest.mark.parametrize("given", [{"temperature": 0}, {"chat": True}, {"sampling_params": {"top_p": 0.5}}])
+def test_a_setting_that_the_run_does_not_have_is_refused(refusal, write, given):
+    path = write("p.jsonl", json.dumps({"prompt": "x"} | given))
+    assert "a setting of the whole run" in refusal("generate", "--model", "none", "--prompt-file", path)
+
+
+def test_an_entry_may_repeat_a_setting_of_the_run(write):
+    path = write("p.csv", "prompt,temperature,chat,_seed\nx,0.0,TRUE,7\n")
+    assert read_prompts(path, temperature=0, chat=True, seed=0) == [{"prompt": "x"}]
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -167,7 +167,20 @@ def generate(
 
     entries: list[dict[str, Any]] = [{"prompt": text} for text in prompt or []]
     if prompt_file:
-        entries += read_prompts(prompt_file)
+        entries += read_prompts(
+            prompt_file,
+            temperature=0 if sampler == "greedy" else temperature,
+            top_p=top_p,
+            top_k=top_k,
+            seed=seed,
+            decoder=decoder,
+            steps=steps,
+            guidance=guidance,
+            chat=chat,
+            rendered=rendered,
+            enable_thinking=enable_thinking,
+            gap=gap,
+        )
     elif template and not entries:
         entries = [{"prompt": ""}]
     if not entries:

@@ -21,7 +21,7 @@ PROMPT_COLUMNS, CHOICE_COLUMNS = {"prompt", "messages", "template"}, {"label", "
 _ENTRY_LINE = re.compile(rf"""^[^\S\n]*(?:(?:\[\s*)?{{.*)?["'](?:{"|".join(KEYS)})["'][^\S\n]*:""", re.MULTILINE)
 
 
-def read_prompts(path: Path) -> list[dict[str, Any]]:
+def read_prompts(path: Path, **flags: object) -> list[dict[str, Any]]:
     """A plain file has a prompt on each line. JSON and tables have entries, which may also say how to answer."""
     text, suffix = _read(path)
     if suffix in TABLES:
@@ -34,7 +34,7 @@ def read_prompts(path: Path) -> list[dict[str, Any]]:
         return [{"prompt": line} for line in lines.values()]
     requests, ignored = [], set[str]()
     for place, given in entries.items():
-        request, unread = read_entry(given, place)
+        request, unread = read_entry(given, place, flags)
         requests.append(request)
         ignored |= unread
     if ignored:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, get_args
 
@@ -31,8 +33,11 @@ _SCHEMA_TYPES = ("object", "array", "string", "number", "integer", "boolean")
 _NOTES = ("meta", "metadata")
 
 
-def read_entry(given: Any, place: str) -> tuple[dict[str, Any], set[str]]:
-    """The arguments of `generate` that an entry gives, and the keys that say nothing of its answer."""
+def read_entry(given: Any, place: str, flags: Mapping[str, object]) -> tuple[dict[str, Any], set[str]]:
+    """The arguments of `generate` that an entry gives, and the keys that say nothing of its answer.
+
+    `flags` are the settings of the whole run, which an entry may repeat but not change.
+    """
     given = {"prompt": given} if isinstance(given, str) else given
     if not isinstance(given, dict):
         raise InputError(f'{place} must be an object, such as {{"prompt": "…"}}')
@@ -40,6 +45,7 @@ def read_entry(given: Any, place: str) -> tuple[dict[str, Any], set[str]]:
     for key, value in given.items():
         if key not in KEYS:
             _check_harmless(key, value, place)
+            _check_agrees(key, value, place, flags)
             ignored.add(key)
             continue
         value = None if _is_empty_cell(value) else value
@@ -95,6 +101,26 @@ def _check_harmless(key: str, value: Any, place: str) -> None:
             f"state it as choices, regex, json_schema, grammar, template or tools. "
             f"If it is only a note, call it {'_' + key!r}"
         )
+
+
+def _check_agrees(key: str, value: Any, place: str, flags: Mapping[str, object]) -> None:
+    if key in _NOTES or key.startswith("_") or value is None:
+        return
+    if isinstance(value, dict):
+        for inner in value.items():
+            _check_agrees(*inner, place, flags)
+    elif (name := snake_case(key)) in flags and _spelt(value) != _spelt(flags[name]):
+        raise InputError(
+            f"{place} has {key} {value!r:.40}, but that is a setting of the whole run, which has {flags[name]!r}; "
+            f"give it as --{name.replace('_', '-')}. If it is only a note, call it {'_' + key!r}"
+        )
+
+
+def _spelt(value: object) -> object:
+    """A table's cell is text, whatever it stands for."""
+    with suppress(ValueError):
+        return float(str(value))
+    return str(value).strip().lower()
 
 
 def _may_constrain(key: str, value: Any) -> bool:
