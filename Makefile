@@ -22,7 +22,7 @@ docs: setup
 	$(BIN)/mkdocs build --strict
 
 bench: setup
-	for name in oracle dense release guard mend training pretrained step sweep; do $(BIN)/python benchmarks/$${name}_speed.py || exit; done
+	for name in oracle dense release guard mend training pretrained coupling step sweep; do $(BIN)/python benchmarks/$${name}_speed.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

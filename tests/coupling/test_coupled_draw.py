@@ -10,10 +10,18 @@ from scipy.stats import chisquare
 from support import decode
 
 import unmasklab as ul
-from unmasklab.coupling import chains, states
+from unmasklab.coupling import chains, samplers, states
 from unmasklab.coupling.joints import turn_into_moves
-from unmasklab.coupling.lifts import REPEAT_LIFT
+from unmasklab.coupling.lifts import FOR_TEXT
 from unmasklab.coupling.samplers import coupled
+
+
+def scaled(lift, left, right):
+    joint = lift * np.outer(left, right)
+    for _ in range(200):
+        joint *= (right / joint.sum(axis=0).clip(min=1e-300))[None]
+        joint *= (left / joint.sum(axis=1).clip(min=1e-300))[:, None]
+    return joint
 
 
 class World:
@@ -40,23 +48,25 @@ class World:
         weights *= (-weights).argsort(axis=1).argsort(axis=1) < (top_k or self.size)
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def lift(self):
+    def counts(self):
         counts = np.zeros((self.size, self.size))
         np.add.at(counts, tuple(np.transpose(self.pairs)), 1)
+        return counts
+
+    def lift(self, is_listed):
+        """P(b | a) / P(b) with Witten and Bell's smoothing. A pair with an unlisted token was never seen."""
+        counts = self.counts()
         unigram, followers = counts.sum(axis=0) / counts.sum(), (counts > 0).sum(axis=1, keepdims=True)
         ratio = np.divide(counts, unigram, out=np.zeros_like(counts), where=unigram > 0)
-        return (ratio + followers) / (counts.sum(axis=1, keepdims=True) + followers)
+        return (ratio * is_listed + followers) / (counts.sum(axis=1, keepdims=True) + followers)
 
     def law(self, listed=256, **sharpening):
-        """With an axis for each slot. Giving the lift 1 to every unlisted token is the same as lumping them."""
+        """With an axis for each slot. Treating all unlisted tokens alike is the same as lumping them."""
         rows = self.rows(**sharpening)
         law = rows[0]
         for left, right in pairwise(rows):
             is_listed = [(-row).argsort(kind="stable").argsort() < listed for row in (left, right)]
-            joint = np.where(np.outer(*is_listed), self.lift(), 1.0) * np.outer(left, right)
-            for _ in range(150):
-                joint *= (right / joint.sum(axis=0).clip(min=1e-300))[None]
-                joint *= (left / joint.sum(axis=1).clip(min=1e-300))[:, None]
+            joint = scaled(self.lift(np.outer(*is_listed)), left, right)
             law = law[..., None] * (joint / left.clip(min=1e-300)[:, None])
         return law
 
@@ -155,13 +165,18 @@ def test_logits_on_a_device_draw_as_a_table_does(tmp_path, monkeypatch, name):
         assert_drawn_from(law, tokens)
 
 
-def test_context_lifts_the_pairs_that_stand_on_each_canvas(tmp_path):
-    world = World(tmp_path, slots=5, size=3, spread=0)
-    canvases = np.array([[0, 1, 2, 3, 3], [2, 2, 2, 3, 3]]).repeat(10_000, axis=0)
-    tokens = decode(world.denoiser, "left", 1, sampler=ul.Sampler(couple="context"), canvas=canvases).tokens
-    for own, pairs in zip(np.split(tokens[:, 3:], 2), [([0, 1], [1, 2]), ([2], [2])], strict=True):
-        joint = np.ones((3, 3))
-        joint[pairs] = REPEAT_LIFT
-        for _ in range(100):
-            joint = (joint / joint.sum(axis=0) / 3).T
-        assert_drawn_from(joint, own)
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_text_is_coupled_by_kneser_ney_over_the_file_and_its_own_canvas(tmp_path, monkeypatch, has_file):
+    monkeypatch.setattr(samplers, "FOR_SYMBOLS", FOR_TEXT)
+    world = World(tmp_path, slots=8, size=6, spread=0.3)
+    sampler = world.sampler() if has_file else ul.Sampler(couple="context")
+    canvases = np.array([[0, 1, 0, 1, 5, 2, 6, 6], [2, 2, 3, 4, 0, 5, 6, 6]])
+    tokens = decode(world.denoiser, "left", 1, sampler=sampler, canvas=canvases.repeat(8_000, axis=0)).tokens
+    for canvas, drawn in zip(canvases, np.split(tokens[:, 6:], 2), strict=True):
+        counts = world.counts() * has_file
+        np.add.at(counts, (canvas[:5], canvas[1:6]), FOR_TEXT.canvas_weight)
+        seen = counts > 0
+        continuation = seen.sum(axis=0).clip(min=1) / seen.sum()
+        spare = FOR_TEXT.discount * seen.sum(axis=1, keepdims=True).clip(min=1)
+        after = (counts - FOR_TEXT.discount).clip(min=0) + spare * continuation
+        assert_drawn_from(scaled((after / continuation) ** FOR_TEXT.strength, *world.rows()[6:]), drawn)

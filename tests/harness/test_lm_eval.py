@@ -244,6 +244,8 @@ def test_a_cache_serves_only_the_setup_that_filled_it(model, tmp_path):
         {"cache": "dual"},
         {"guidance": 1},
         {"seed": 5},
+        {"steps": 2, "couple": "context"},
+        {"steps": 2, "couple": "context", "strength": 2},
     ]
     for resumed in (0, 2):
         for setup in setups:
@@ -354,3 +356,16 @@ def test_the_harness_keeps_its_own_help_and_models(cli, refusal):
     assert "--model_args" in cli("lm-eval", "run", "--help")
     assert "--no_such" in refusal("lm-eval", "--tasks", "any", "--no_such")
     assert all(name in model_registry for name in ("hf", "unmasklab"))
+
+
+def test_a_coupled_model_writes_what_generate_does(model, tmp_path):
+    (tmp_path / "texts.txt").write_text("abababab\n" * 100)
+    couple, decoder = f"{tmp_path / 'texts.txt'},strength=4", ul.load_decoder("left", 1)
+    lm = MaskedLM(model, decoder="left", steps=1, couple=tmp_path / "texts.txt", strength=4)
+    coupled, plain = (
+        [one.text for one in ul.generate(model, PROMPTS, decoder, max_new_tokens=6, sampler=sampler, temperature=0)]
+        for sampler in (ul.Sampler(couple=couple), "greedy")
+    )
+    assert lm.generate_until(writing()) == coupled != plain
+    with pytest.raises(ul.InputError, match="Llada looks at drawn tokens"):
+        MaskedLM("no-such-model", decoder="llada", couple="context")

@@ -134,7 +134,7 @@ def _with_their_files(cells: Sequence[Cell]) -> tuple[list[tuple[Cell, Snapshot]
     contents: Snapshot = {}
     tasks, inputs = [], {}
     for cell in cells:
-        if (key := (cell.grammar, cell.prompts, cell.decoder, cell.denoiser)) not in known:
+        if (key := (cell.grammar, cell.prompts, cell.decoder, cell.denoiser, cell.couple)) not in known:
             read: Snapshot = {}
             with reading_from(read):
                 fingerprint = cell.inputs()

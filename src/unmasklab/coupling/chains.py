@@ -107,13 +107,13 @@ class Chains:
         """Some of the followers at a time, in order, with the moves into them. Each lot writes over the last."""
         states, size = self._states, self._states.tokens.shape[1]
         room = np.empty((min(len(self._followers), max(1, AT_ONCE // size**2)), size, size))
-        rows = np.nonzero(self._follows)[0]
+        busy, rows = np.unique(np.nonzero(self._follows)[0], return_inverse=True)
+        fill = self._lift.beside(self._canvas[busy])
         for first in range(0, len(self._followers), len(room)):
             pairs = slice(first, first + len(room))
             right = self._followers[pairs]
             moves = room[: len(right)]
-            moves[:, states.lump] = moves[:, :, states.lump] = 1
-            self._lift.fill(moves, self._canvas, rows[pairs], states.tokens[right - 1, :-1], states.tokens[right, :-1])
+            fill(moves, rows[pairs], states.tokens[right - 1, :-1], states.tokens[right, :-1])
             turn_into_moves(moves, states.probabilities[right - 1], states.probabilities[right])
             yield pairs, moves
 

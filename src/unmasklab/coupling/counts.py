@@ -48,6 +48,9 @@ class PairCounts:
         return file.getvalue()
 
 
+NO_COUNTS = PairCounts(np.zeros((0, 2), np.int64), np.zeros(0), "", 0)
+
+
 def count(texts: Sequence[str], times: Floats, spelling: Spelling, place: object) -> PairCounts:
     """Each text counts its entry of `times`. No pair reaches from one text into the next."""
     found = []

@@ -7,12 +7,10 @@ from pathlib import Path
 from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import CONTEXT, TARGET, CoupleSpec, Sampler
-from unmasklab.coupling.lifts import ContextLift, CountedLift, Lift
+from unmasklab.coupling.counts import NO_COUNTS
+from unmasklab.coupling.lifts import FOR_SYMBOLS, FOR_TEXT, Lift
 from unmasklab.coupling.sources import counts_in, target_counts
 from unmasklab.coupling.spelling import spelling_of
-
-#: Counts of a tokenizer's tokens are sparse, and from other texts than the one being written, so they are trusted less.
-TOKENIZER_STRENGTH = 0.7
 
 
 class _ReadySampler(Sampler):
@@ -32,11 +30,16 @@ def coupled(sampler: Sampler, denoiser: Denoiser) -> Sampler:
 
 def _lift_for(spec: CoupleSpec, denoiser: Denoiser) -> Lift:
     if spec.file == CONTEXT:
-        return ContextLift(1.0 if spec.strength is None else spec.strength, denoiser.mask_id)
-    spelling = spelling_of(denoiser)
-    usual = TOKENIZER_STRENGTH if spelling.is_tokenizer else 1.0
-    counts = target_counts(denoiser) if spec.file == TARGET else counts_in(Path(spec.file), spec.field, spelling)
-    return _counted_lift(counts, usual if spec.strength is None else spec.strength, denoiser.mask_id)
+        counts, recipe = NO_COUNTS, FOR_TEXT
+    elif spec.file == TARGET:
+        counts, recipe = target_counts(denoiser), FOR_SYMBOLS
+    else:
+        spelling = spelling_of(denoiser)
+        counts = counts_in(Path(spec.file), spec.field, spelling)
+        recipe = FOR_TEXT if spelling.is_text else FOR_SYMBOLS
+    if spec.strength is not None:
+        recipe = recipe._replace(strength=spec.strength)
+    return _shared_lift(counts, recipe, max(counts.size, denoiser.vocab_size), denoiser.mask_id)
 
 
 def lift_of(sampler: Sampler) -> Lift:
@@ -77,4 +80,4 @@ def cannot_couple(decoder: Decoder) -> InputError:
     )
 
 
-_counted_lift = lru_cache(maxsize=2)(CountedLift)
+_shared_lift = lru_cache(maxsize=2)(Lift)

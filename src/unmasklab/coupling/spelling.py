@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from unmasklab.core.errors import InputError
-from unmasklab.core.protocols import Denoiser
+from unmasklab.core.protocols import SMALL_VOCABULARY, Denoiser
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.runtime.files import digest
 from unmasklab.targets.vocabulary import EOS, PAD, Vocabulary
@@ -20,7 +20,8 @@ UNKNOWN = "ids"
 class Spelling:
     fingerprint: str
     size: int
-    is_tokenizer: bool
+    #: Whether its ids are a tokenizer's, or so many that they must be.
+    is_text: bool
     #: Refuses a text with an `InputError` that goes on from "this text".
     encode: Callable[[list[str]], list[list[int]]] = field(compare=False)
 
@@ -33,7 +34,7 @@ def spelling_of(denoiser: Denoiser) -> Spelling:
         vocabulary = oracle.grammar.vocabulary
         fingerprint = digest(ascii([sorted(vocabulary.ids.items()), vocabulary.words]).encode())
         return Spelling(fingerprint, size, False, partial(_by_symbols, vocabulary))
-    return Spelling(UNKNOWN, size, False, partial(_as_ids, size))
+    return Spelling(UNKNOWN, size, size > SMALL_VOCABULARY, partial(_as_ids, size))
 
 
 def oracle_behind(denoiser: Denoiser) -> Oracle | None:

@@ -1,0 +1,82 @@
+"""What the coupled draw adds to a decode on ModernBERT, and what it costs on the bench."""
+
+import sysconfig
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import process_time
+
+import torch
+from timing import compare, print_row
+
+import unmasklab as ul
+
+MODEL, SLOTS, STEPS, ROUNDS = "answerdotai/ModernBERT-base", 64, 16, 3
+MOST_ADDED = 0.05
+LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+
+class Timed:
+    """Hooks around a network's passes, which are the same with and without coupling, and far noisier than the rest."""
+
+    def __init__(self, network):
+        self.seconds = 0.0
+        network.register_forward_pre_hook(self.begin)
+        network.register_forward_hook(self.end)
+
+    def begin(self, *_):
+        self.start = process_time()
+
+    def end(self, *_):
+        self.seconds += process_time() - self.start
+
+    def outside_and_inside(self, work):
+        self.seconds, start = 0.0, process_time()
+        work()
+        return process_time() - start - self.seconds, self.seconds
+
+
+def added_and_plain_seconds(model, timed, prompt, spec, sampler):
+    def timing(sampler):
+        decoder, options = ul.load_decoder(spec, STEPS), {"max_new_tokens": SLOTS, "early_exit": False}
+        return timed.outside_and_inside(lambda: ul.generate(model, prompt, decoder, sampler=sampler, **options))
+
+    rounds = [(*timing(sampler), *timing(sampler.name)) for _ in range(ROUNDS)]
+    coupled, _, plain, passes = map(median, zip(*rounds, strict=True))
+    return coupled - plain, plain + passes
+
+
+def on_a_model(folder):
+    model = ul.load_model(MODEL, device="cpu", dtype="float32")
+    timed, sources = Timed(model.network), [path.read_text("utf-8") for path in sorted(LIBRARY.glob("*.py"))]
+    counts = ul.count_pairs(model, sources, Path(folder, "pairs.npz"))
+    prompt = model.codec.decode(model.codec.encode((LIBRARY / "json/encoder.py").read_text("utf-8"))[1000:][:SLOTS])
+    print(f"{f'{SLOTS} tokens after {SLOTS}, in {STEPS} steps':<46}{'coupling adds':>15}{'plain':>15}")
+    for spec, name in (("left", "categorical"), ("left", "greedy"), ("confidence", "categorical")):
+        added, plain = added_and_plain_seconds(model, timed, prompt, spec, ul.Sampler(name=name, couple=counts))
+        verdict = f"at most {MOST_ADDED}: {'met' if added <= MOST_ADDED * plain else 'MISSED'}"
+        print_row(f"{spec}, {name}", added, plain, f"adds {added / plain:.3f} ({verdict})")
+
+
+def on_the_bench(grammar, spec):
+    oracle, decoder = ul.Oracle(ul.load_grammar(grammar), 256), ul.load_decoder(spec, 8)
+    coupled, plain = compare(
+        lambda: ul.decode(oracle, decoder, samples=2_000, sampler=ul.Sampler(couple="target")),
+        lambda: ul.decode(oracle, decoder, samples=2_000),
+        rounds=1,
+        calls=(1, 1),
+    )
+    print_row(f"{grammar}, {spec}", coupled, plain, f"{coupled / plain:.1f}× as long")
+
+
+def main():
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as folder:
+        on_a_model(folder)
+    print(f"{'2,000 samples of 256 slots, in 8 steps':<46}{'coupled':>15}{'plain':>15}")
+    for grammar, spec in (("aNbN", "left"), ("L1", "left"), ("stdlib", "confidence")):
+        on_the_bench(grammar, spec)
+
+
+if __name__ == "__main__":
+    main()
