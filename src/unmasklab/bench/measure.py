@@ -33,7 +33,7 @@ from unmasklab.runtime.files import digest
 #: Decoders whose choice of slots meets no ties, unless they are told to go by confidence alone.
 _WITHOUT_TIES = (
     *("uniform", "gaussian", "ar", "random", "halton", "plan", "dus", "remdm", "maskgit", "speculative"),
-    # Noise parts the slots that would tie.
+    # Their slots tie only where the noise has made them alike.
     *("ancestral", "renoise"),
 )
 #: An exact sampler's measures, which many cells of a sweep share: by its count, seed and prompts.
@@ -77,9 +77,14 @@ def _repeated(run: Run, samples: int) -> Run:
     return replace(run, **{name: getattr(run, name).repeat(samples, axis=0) for name in by_row})
 
 
+def may_have_errors(cell: Cell) -> bool:
+    """The errors in nats follow categorical draws at masked slots."""
+    return cell.sampler == "categorical" and cell.process == "masked"
+
+
 def split_cell(cell: Cell, denoiser: Denoiser, progress: Progress | None = None) -> ErrorSplit | None:
     """None where the errors are not defined."""
-    if cell.sampler != "categorical":
+    if not may_have_errors(cell):
         return None
     starts = _or_blanks(cell, cell.starts())
     return _split(cell, denoiser, starts, rare_draws(cell.oracle(), starts, cell.seed, _rule(cell)), progress)
@@ -110,7 +115,7 @@ def _rule(cell: Cell) -> PromptRule | None:
 
 
 def run_cell(cell: Cell, progress: Progress | None = None, *, with_tv: bool = False) -> MeasuredCell:
-    """Decode and measure a checked cell. Under categorical sampling, `progress` counts each sample twice."""
+    """Decode and measure a checked cell. If it `may_have_errors`, `progress` counts each sample twice."""
     oracle, inputs, denoiser = cell.oracle(), cell.inputs(), cell.load_denoiser()
     run, split = decode_cell(cell, denoiser, None, progress), split_cell(cell, denoiser, progress)
     verdicts = judge(oracle, run.tokens, run.dead_end)
@@ -204,6 +209,6 @@ def _under_other_ties(cell: Cell, denoiser: Denoiser, row: Row) -> Row:
             run = decode_cell(probe, denoiser, starts)
             with cell.explaining_errors():
                 columns[f"accuracy_ties_{rule}"] = float(judge(cell.oracle(), run.tokens, run.dead_end).valid.mean())
-        elif cell.sampler == "categorical" and (split := _split(probe, denoiser, _or_blanks(probe, starts))):
+        elif may_have_errors(cell) and (split := _split(probe, denoiser, _or_blanks(probe, starts))):
             columns[f"error_ties_{rule}"] = split.sampling_error + split.learning_error
     return columns

@@ -65,7 +65,7 @@ def sample(
         Print one JSON object with the columns of results.csv.
     """
     from unmasklab.bench.cell import Cell
-    from unmasklab.bench.measure import run_cell
+    from unmasklab.bench.measure import may_have_errors, run_cell
     from unmasklab.cli.trace import trace
     from unmasklab.runtime.progress import progress_bar
 
@@ -100,7 +100,7 @@ def sample(
             note_what_the_oracle_lacks(cell)
         return
     # The errors in nats take a second decode of each sample.
-    decodes = 2 * cell.samples if cell.sampler == "categorical" else cell.samples
+    decodes = 2 * cell.samples if may_have_errors(cell) else cell.samples
     with progress_bar("decodes", decodes) as advance:
         outcome = run_cell(cell, advance, with_tv=True)
     if error_map:

@@ -239,7 +239,7 @@ def _decoders_for(spec: str, budgets: list[int]) -> list["Decoder"]:
     """Prompts share a decoder, and so their passes, unless their budgets differ."""
     from unmasklab.decoders.specs import load_decoder
 
-    first = load_decoder(spec, budgets[0])
+    first = load_decoder(spec, budgets[0], process="masked")
     others = {budget: load_decoder(spec, budget) for budget in set(budgets) - {budgets[0]} if first.steps}
     return [others.get(budget, first) for budget in budgets]
 
