@@ -110,9 +110,11 @@ def test_prompts_stay_and_many_steps_end_valid(name):
         steps = 32 if spec == "ancestral" else 8
         run = decode(oracle, spec, steps, canvas=np.where(given, clean, MASK), process="uniform")
         assert oracle.is_valid(run.tokens).mean() >= least
-        assert run.nfe[0] == 0 and run.nfe.max() <= steps
+        assert run.nfe[0] == 0
+        assert run.nfe.max() <= steps
         for canvas in map(run.canvas_after, (0, 3, steps)):
-            assert (canvas[given] == clean[given]).all() and (canvas != MASK).all()
+            assert (canvas[given] == clean[given]).all()
+            assert (canvas != MASK).all()
 
 
 def test_the_first_canvas_is_uniform_over_every_id_but_mask():

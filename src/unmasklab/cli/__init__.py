@@ -25,6 +25,7 @@ from unmasklab.cli import (
     mend,
     networks,
     plans,
+    processes,
     rank,
     split,
     sweeps,
@@ -67,6 +68,7 @@ COMMANDS: dict[Group, list[tuple[Callable[..., None], str]]] = {
         (networks.train, "Train a small network on a grammar."),
         (networks.eval, "Measure how often a trained network is right."),
         (networks.investigate, "Find out whether the network or the sampler is at fault."),
+        (processes.processes, "Compare masked with uniform-state diffusion."),
         (sweeps.reproduce, "Repeat the study that this tool grew from."),
     ],
     RUN: [

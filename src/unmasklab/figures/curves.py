@@ -12,7 +12,7 @@ from unmasklab.bench.scores import LEARNING, LOG_PROB, NATS, PROB, SAMPLING, Sco
 from unmasklab.bench.table import Row
 from unmasklab.figures.frontier import frontier, worth_naming
 from unmasklab.figures.labels import LineLabels
-from unmasklab.figures.panels import STEPS, Panel, cost_of, cost_to_reach, costs_of
+from unmasklab.figures.panels import STEPS, Panel, caveat_of, cost_of, cost_to_reach, costs_of
 from unmasklab.figures.style import (
     COLUMNS,
     GREY,
@@ -74,7 +74,7 @@ def against_cost(
         log_cost_axis(ax)
         score_axis(ax, shown)
     notes = listed("In grey, where not named", grey), listed("Without a finite score in some panel", absent)
-    add_legend(figure, [key(**style) for style in keys.values()], *notes)
+    add_legend(figure, [key(**style) for style in keys.values()], *notes, caveat_of(panels))
     return figure
 
 
@@ -135,5 +135,6 @@ def steps_to_90(panels: Sequence[Panel]) -> Figure:
         ax.tick_params(axis="y", length=0)
         ax.grid(axis="y", visible=False)
         log_cost_axis(ax)
-    add_legend(figure, [key(label, alpha=alphas[column], linestyle="-", linewidth=6) for column, label in bars.items()])
+    keys = [key(label, alpha=alphas[column], linestyle="-", linewidth=6) for column, label in bars.items()]
+    add_legend(figure, keys, caveat_of(panels))
     return figure

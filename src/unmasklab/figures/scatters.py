@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from unmasklab.bench.table import Row
 from unmasklab.figures.curves import COLLAPSED_KEY, draw_points
-from unmasklab.figures.panels import Panel
+from unmasklab.figures.panels import Panel, caveat_of
 from unmasklab.figures.style import SHARE_LIMITS, add_legend, key, listed, panel_figure, series_keys
 from unmasklab.metrics.diversity import headline_measure
 
@@ -40,7 +40,7 @@ def marginal_distance(panels: Sequence[Panel]) -> Figure:
         ax.set(xlim=SHARE_LIMITS, ylim=(0, max(2, 1.05 * ax.dataLim.y1)))
     exact_key = key("exact sampler", color=EXACT_COLOUR, linestyle="-", linewidth=2.5)
     note = listed("Not measured in some panel", _absent(panels, "categorical", ratio))
-    add_legend(figure, [*series_keys(panels, "categorical"), exact_key], note)
+    add_legend(figure, [*series_keys(panels, "categorical"), exact_key], note, caveat_of(panels))
     return figure
 
 
@@ -62,7 +62,7 @@ def diversity_against_accuracy(panels: Sequence[Panel], sampler: str) -> Figure:
         ax.set_ylim(-0.04 * top, top * 1.02)
     exact_key = key("exact sampler", color=EXACT_COLOUR, linestyle="-", linewidth=2.5)
     note = listed("No valid sample in some panel", _absent(panels, sampler, lambda row: row["diversity"] is not None))
-    add_legend(figure, [*series_keys(panels, sampler), exact_key, key(**COLLAPSED_KEY)], note)
+    add_legend(figure, [*series_keys(panels, sampler), exact_key, key(**COLLAPSED_KEY)], note, caveat_of(panels))
     return figure
 
 
@@ -80,5 +80,5 @@ def greedy_against_categorical(panels: Sequence[Panel]) -> Figure:
         ax.set(xlim=SHARE_LIMITS, ylim=SHARE_LIMITS)
     lone = (set(panel.series("greedy")) ^ set(panel.series("categorical")) for panel in panels)
     keys = [*series_keys(panels, "greedy"), key(**COLLAPSED_KEY | {"label": "greedy collapsed"})]
-    add_legend(figure, keys, listed("Run with one sampler only", sorted(set().union(*lone))))
+    add_legend(figure, keys, listed("Run with one sampler only", sorted(set().union(*lone))), caveat_of(panels))
     return figure

@@ -70,6 +70,8 @@ _LOOKS = {
     "dus": ("#3fa66b", "D"),
     "maskgit": ("#a67c00", "X"),
     "spaced": ("#2b2bff", "p"),
+    "ancestral": ("#009e73", "^"),
+    "renoise": ("#d55e00", "D"),
 }
 #: For all others. They are dark enough for text, and far from the study's four.
 _OTHER_COLOURS = ("#7b2fbe", "#e0218a", "#8c6d1f", "#283593", "#b5179e", "#6d4c41", "#b71c1c")

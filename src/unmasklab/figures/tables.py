@@ -66,6 +66,8 @@ def latex_table(ranked: Sequence[Ranked], budgets: Sequence[float], cost: str) -
             if series in each.left_out:
                 entries[-1] = rf"\emph{{{each.left_out[series]}}}"
             lines.append(" & ".join([_name(series), *entries]) + r" \\")
+        if each.panel.caveat:
+            lines.append(rf"\multicolumn{{{width}}}{{l}}{{\scriptsize {escaped(each.panel.caveat)}}} \\")
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 
