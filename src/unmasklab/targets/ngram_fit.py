@@ -58,7 +58,7 @@ def _count(stream: Ints, symbols: int, order: int, smoothing: float, lines: bool
     for size in range(order):
         counted, earlier_keys = before >= 0, keys
         pairs = before * (symbols + 1) + stream
-        keys, pair, counts = np.unique(pairs[counted], return_inverse=True, return_counts=True)
+        keys, pair, counts = _tally(pairs[counted])
         context, symbol = np.divmod(keys, symbols + 1)
         # The empty context has no shorter one to lean on.
         spare = (smoothing if size else 0.0) * np.bincount(context, minlength=len(shorter))
@@ -72,6 +72,16 @@ def _count(stream: Ints, symbols: int, order: int, smoothing: float, lines: bool
         if not lines:
             before[0] = -1
     return levels
+
+
+def _tally(numbers: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct numbers in order, each number's place among them, and how often each of them comes."""
+    if numbers.max(initial=0) > len(numbers):
+        return np.unique(numbers, return_inverse=True, return_counts=True)
+    # A long text has few distinct pairs, and counting them is far quicker than sorting it.
+    counts = np.bincount(numbers)
+    distinct = np.flatnonzero(counts)
+    return distinct, (np.cumsum(counts > 0) - 1)[numbers], counts[distinct]
 
 
 def _written_out(levels: list[_Level], symbols: int, order: int) -> tuple[Floats, Ints]:

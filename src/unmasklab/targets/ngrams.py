@@ -13,7 +13,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CORPUS_BYTES, MAX_ORDER, MAX_SYMBOLS
 from unmasklab.core.settings import one_of
 from unmasklab.core.specs import OfFile, Options
-from unmasklab.runtime.files import BYTE_ORDER_MARK, digest, read_text
+from unmasklab.runtime.files import BYTE_ORDER_MARK, as_text, digest, read_bytes
 from unmasklab.targets.corpus import SPLITTERS, pieces, stdlib_text
 from unmasklab.targets.files.other_forms import refuse_models
 from unmasklab.targets.grammar import Grammar
@@ -82,7 +82,7 @@ class NGramFile(Fit, OfFile):
     spelt: ClassVar[tuple[str, ...]] = ("order",)
 
     def load(self, name: str) -> Grammar:
-        return _fitted(self, read_text(self.file, MAX_CORPUS_BYTES), name)
+        return _fitted_to_file(self, read_bytes(self.file, MAX_CORPUS_BYTES), name)
 
 
 class Stdlib(Fit):
@@ -94,3 +94,9 @@ class Stdlib(Fit):
 
 
 _fitted = lru_cache(maxsize=8)(Fit.fitted)
+
+
+@lru_cache(maxsize=8)
+def _fitted_to_file(options: NGramFile, content: bytes, name: str) -> Grammar:
+    """Kept by its bytes, since every cell of a sweep loads it, and decoding a long text takes longer than a cell."""
+    return options.fitted(as_text(content, options.file), name)
