@@ -1,6 +1,7 @@
 """Shorthands that tests of several folders share."""
 
 import time
+from cProfile import Profile
 from math import log
 from pathlib import Path
 
@@ -80,3 +81,10 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def calls_of(function, *arguments, **options):
+    """How many calls it makes, as a measure of work that no machine changes; and its result."""
+    profile = Profile()
+    result = profile.runcall(function, *arguments, **options)
+    return sum(entry.callcount for entry in profile.getstats()), result

@@ -20,8 +20,9 @@ from unmasklab.constraints.schemas.schema import parse_json
 from unmasklab.constraints.schemas.shapes import Shaper
 from unmasklab.constraints.schemas.wrappers import read_document
 from unmasklab.constraints.terms.patterns import read_pattern
-from unmasklab.constraints.terms.terms import NEVER, NOTHING, Context, Term, either, literal
+from unmasklab.constraints.terms.terms import NEVER, NOTHING, Context, Term, either, literal, literals
 from unmasklab.core.errors import InputError
+from unmasklab.core.limits import MAX_EXACT_LIST
 from unmasklab.runtime.files import read_text
 
 #: How many compiled constraints each stage keeps.
@@ -30,6 +31,8 @@ KEPT = 8
 MAX_FINITE_BEAM = 25_000
 # A schema with so few keys, and no others allowed, is searched whole for as long as a slot has so few configurations.
 FEW_KEYS, MAX_WHOLE = 5, 6_000
+# The same for a list that passes `MAX_EXACT_LIST`. It has few configurations only where its texts end alike.
+LONG_LIST_WHOLE = 1_000
 # For other schemas and for grammars: at one slot, and over all slots where that allows more.
 MAX_BEAM, MAX_BEAM_NODES = 32, 2_048
 # A `maxLength`, `maxItems` or `maxProperties` above the first is left to the judge, until a text breaks it.
@@ -55,7 +58,7 @@ class Constraint:
     fault: Callable[[str], slice | None]
     #: About how many bytes its shortest text has.
     least: int
-    #: Whether its automaton is finite, so that a search can keep all of it.
+    #: Whether its automaton is finite, and so small that a search can keep all of it.
     finite: bool
     #: The search drops nothing until a slot has more configurations than this.
     whole: int = 0
@@ -185,12 +188,20 @@ def _from_regex(source: str) -> Constraint:
         # The term goes first, since `re` can take exponential time to turn a text down.
         return term.matches(text) and (pattern.exact or compiled.fullmatch(text))
 
-    return _from_term(term, accepts, "regex", f"the regex {source!r:.200}")
+    return _for_its_size(_from_term(term, accepts, "regex", f"the regex {source!r:.200}"), len(source))
 
 
 @lru_cache(maxsize=KEPT)
 def _from_choices(choices: tuple[str, ...]) -> Constraint:
-    return _from_term(either(map(literal, choices)), frozenset(choices).__contains__, "choices", "the choices", choices)
+    constraint = _from_term(literals(choices), frozenset(choices).__contains__, "choices", "the choices", choices)
+    return _for_its_size(constraint, sum(map(len, choices)))
+
+
+def _for_its_size(constraint: Constraint, characters: int) -> Constraint:
+    """A long list has about as many states as characters, and no search could go through them at every step."""
+    if characters <= MAX_EXACT_LIST or not (constraint.finite or constraint.whole):
+        return constraint
+    return replace(constraint, finite=False, whole=LONG_LIST_WHOLE)
 
 
 @lru_cache(maxsize=KEPT)
@@ -212,7 +223,7 @@ def _from_schema(text: str, name: str) -> Constraint:
     members = [
         value for schema in document.schemas for value in schema.keywords.get("enum", [schema.keywords.get("const")])
     ]
-    return Constraint(
+    constraint = Constraint(
         notation="json_schema",
         starts=starts,
         fault=judge.fault,
@@ -222,6 +233,7 @@ def _from_schema(text: str, name: str) -> Constraint:
         listed=[member for member in members if isinstance(member, str)],
         notice=document.notice(),
     )
+    return _for_its_size(constraint, sum(len(str(member)) for member in members if member is not None))
 
 
 def _as_json(schema: Any) -> tuple[str, str]:

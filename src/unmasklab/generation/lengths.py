@@ -14,6 +14,7 @@ Take a span of 64 slots, four steps, and the answer `{"name": "Ada", "age": 36}`
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count, groupby, takewhile
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ from unmasklab.generation.requests import NoEarlyEnd, Request, guard_of, set_up
 from unmasklab.guards.constraint_guard import Completions, ConstraintGuard
 from unmasklab.pretrained.model import PretrainedModel
 from unmasklab.pretrained.prompts import stack
-from unmasklab.pretrained.text import PADDING
+from unmasklab.pretrained.text import PADDING, Codec
 
 #: Each of the first round's lengths is this many times the one before, and the default span is among them.
 RUNG, ANCHOR = 4 / 3, 64
@@ -198,7 +199,7 @@ class LengthSearch(Reviser):
         if hole not in self.least:
             return
         if choices:
-            lengths = {len(self.model.codec.encode(space + label)) for label in choices for space in ("", " ")}
+            lengths = _lengths_of(self.model.codec, tuple(choices))
         else:
             # A long rung is costly, so one near the whole span is left out.
             rungs = (round(ANCHOR * RUNG**power) for power in count(-14))
@@ -265,6 +266,12 @@ class LengthSearch(Reviser):
             as_given = masked[0, span].sum() == most and np.array_equal(draft[0, text], unguarded[0, text])
             scores.append(np.inf if as_given else logs[text].sum() / max(1, masked[0, text].sum()))
         return scores
+
+
+@lru_cache(maxsize=8)
+def _lengths_of(codec: Codec, labels: tuple[str, ...]) -> set[int]:
+    """In tokens, with and without a space before them. It is kept, since a long list takes seconds."""
+    return set(map(len, codec.encode_all([space + label for label in labels for space in ("", " ")])))
 
 
 def _row_of(prediction: LogitsPrediction, canvas: Canvases, row: int) -> tuple[Canvases, LogitsPrediction]:

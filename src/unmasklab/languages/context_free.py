@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
-from unmasklab.languages.graphs import reached, representatives, reversed_edges
+from unmasklab.languages.graphs import derivable, reached, representatives, reversed_edges
 
 Rules = dict[Hashable, list[tuple[Hashable, ...]]]
 #: For each nonterminal, what it becomes by a rule of one symbol.
@@ -132,28 +132,21 @@ class ContextFree:
         for head, bodies in self.rules.items():
             rules[head] = []
             for number, symbols in enumerate(bodies):
-                body = tuple(symbols)
-                while len(body) > 2:
-                    rest = ("rest", head, number, len(body))
-                    rules[rest] = [body[-2:]]
-                    body = (*body[:-2], rest)
+                body = tuple(symbols[-2:])
+                for size in range(len(symbols), 2, -1):
+                    rules["rest", head, number, size] = [body]
+                    body = symbols[size - 3], ("rest", head, number, size)
                 rules[head].append(body)
         return rules
 
 
 def empty_derivations(rules: Rules) -> Counter[Hashable]:
     """In how many ways each nonterminal derives the empty string, up to two."""
-    ways: Counter[Hashable] = Counter()
-    users = reversed_edges(_children(rules))
-    pending = dict.fromkeys(head for head, bodies in rules.items() if () in bodies)
-    while pending:
-        head, _ = pending.popitem()
-        counts = [[ways[symbol] for symbol in body] for body in rules[head]]
-        found = min(sum(max(count, default=1) for count in counts if all(count)), MANY)
-        if found > ways[head]:
-            ways[head] = found
-            pending |= dict.fromkeys(users.get(head, ()))
-    return ways
+    nullable = derivable((head, body) for head, bodies in rules.items() for body in bodies)
+    vanishing = {head: list(filter(nullable.issuperset, bodies)) for head, bodies in rules.items() if head in nullable}
+    with_a_choice = [head for head, bodies in vanishing.items() if len(bodies) > 1]
+    ambiguous = reached(with_a_choice, reversed_edges(_children(vanishing)))
+    return Counter({head: MANY if head in ambiguous else 1 for head in vanishing})
 
 
 def _children(rules: Rules) -> dict[Hashable, list[Hashable]]:

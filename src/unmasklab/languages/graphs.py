@@ -1,7 +1,8 @@
 """The walks that automata and grammars share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from heapq import heapify, heappop, heappush
 from typing import Generic, TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
@@ -38,6 +39,37 @@ def reversed_edges(children: Mapping[Node, Iterable[Node]]) -> dict[Node, list[N
         for child in targets:
             parents[child].append(parent)
     return parents
+
+
+def least_costs(rules: Sequence[tuple[Node, int, Sequence[Node]]]) -> dict[Node, int]:
+    """The cost of each head that can be derived at all, by Knuth's form of Dijkstra's algorithm.
+
+    A rule is (head, cost, children), and derives its head at that cost plus those of its children.
+    """
+    users = defaultdict(list)
+    for number, (_, _, children) in enumerate(rules):
+        for child in children:
+            users[child].append(number)
+    costs, lacking = [cost for _, cost, _ in rules], [len(children) for _, _, children in rules]
+    ready = [(cost, number) for number, cost in enumerate(costs) if not lacking[number]]
+    heapify(ready)
+    least: dict[Node, int] = {}
+    while ready:
+        cost, number = heappop(ready)
+        if (head := rules[number][0]) in least:
+            continue
+        least[head] = cost
+        for user in users.get(head, ()):
+            costs[user] += cost
+            lacking[user] -= 1
+            if not lacking[user]:
+                heappush(ready, (costs[user], user))
+    return least
+
+
+def derivable(rules: Iterable[tuple[Node, Sequence[Node]]]) -> set[Node]:
+    """The heads that have a rule, (head, children), whose children are all derivable in turn."""
+    return set(least_costs([(head, 0, children) for head, children in rules]))
 
 
 def representatives(

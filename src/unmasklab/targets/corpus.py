@@ -6,11 +6,12 @@ import re
 import sysconfig
 import tokenize
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from unmasklab.core.errors import InputError, needs_extra
-from unmasklab.runtime.files import read_text
+from unmasklab.runtime.files import as_text, read_bytes, recorded
 
 #: Pure Python, and in every release since 3.11.
 STDLIB_MODULES = (
@@ -28,12 +29,16 @@ STDLIB_MODULES = (
 Splitter = Callable[[str], Sequence[str]]
 
 
-@cache
 def stdlib_text() -> str:
-    """Part of the running Python's own standard library."""
+    """Part of the standard library. A cluster's workers get this one, since their Python's may differ."""
+    return recorded("stdlib:", _own_stdlib).decode()
+
+
+@cache
+def _own_stdlib() -> bytes:
     folder = Path(sysconfig.get_path("stdlib"))
     try:
-        return "\n".join((folder / f"{name}.py").read_text(encoding="utf-8") for name in STDLIB_MODULES)
+        return "\n".join((folder / f"{name}.py").read_text(encoding="utf-8") for name in STDLIB_MODULES).encode()
     except OSError as error:
         raise InputError(f"this Python has no source file {error.filename}; use ngram:file=F on another text") from None
 
@@ -72,15 +77,38 @@ def pieces(name: str) -> Splitter:
     """By a tokenizer: a `tokenizer.json` file, a folder, or an id on the Hugging Face Hub."""
     with needs_extra("hf"):
         from tokenizers import Tokenizer
-    path = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
-    stored = read_text(path, most_bytes=None) if path.suffix == ".json" else None
-    try:
-        tokenizer = Tokenizer.from_pretrained(name) if stored is None else Tokenizer.from_str(stored)
-    except Exception as error:  # The library raises no narrower kind.
-        raise InputError(f"cannot load the tokenizer.json of {name}: {str(error).splitlines()[0]}") from None
+    stored = as_text(tokenizer_json(name), f"the tokenizer.json of {name}")
+    with _naming_tokenizer(name):
+        tokenizer = Tokenizer.from_str(stored)
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return lambda text: tokenizer.encode(text, add_special_tokens=False).tokens
+
+
+def tokenizer_json(name: str) -> bytes:
+    """All that is read of a tokenizer, and so all that a cluster's workers get of its folder."""
+
+    def find() -> bytes:
+        path = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
+        return read_bytes(path) if path.suffix == ".json" else _downloaded(name)
+
+    return recorded(f"tokenizer={name}", find)
+
+
+@cache
+def _downloaded(name: str) -> bytes:
+    with needs_extra("hf"):
+        from tokenizers import Tokenizer
+    with _naming_tokenizer(name):
+        return Tokenizer.from_pretrained(name).to_str().encode()
+
+
+@contextmanager
+def _naming_tokenizer(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The library raises no narrower kind.
+        raise InputError(f"cannot load the tokenizer.json of {name}: {str(error).splitlines()[0]}") from None
 
 
 SPLITTERS: dict[str, Splitter] = {"characters": str, "words": words, "python": python_tokens}

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from unmasklab.core.errors import InputError
-from unmasklab.core.limits import MAX_CYCLE
+from unmasklab.core.limits import MAX_CYCLE, MAX_CYCLE_CUBES
+from unmasklab.languages.graphs import derivable
 
 DecimalRules = dict[Hashable, list[tuple[tuple[Hashable, ...], Decimal]]]
 #: Bodies of one or two symbols, each with the base-2 logarithm of its weight.
@@ -43,24 +44,24 @@ def _binarised(rules: Mapping[Hashable, Sequence[tuple[Sequence[Hashable], float
     for head, alternatives in rules.items():
         for symbols, weight in alternatives:
             if weight > 0:
-                body = tuple(symbols)
-                while len(body) > 2:
+                body = tuple(symbols[-2:])
+                for symbol in reversed(symbols[:-2]):
                     rest = ("rest", head, len(short))
-                    short[rest] = [(body[-2:], ONE)]
-                    body = (*body[:-2], rest)
+                    short[rest], body = [(body, ONE)], (symbol, rest)
                 short[head].append((body, Decimal(float(weight))))
     return short
 
 
 def _empty_weights(rules: DecimalRules) -> dict[Hashable, Decimal]:
     """The weight with which each nonterminal derives nothing, for those that can."""
-    empty: dict[Hashable, Decimal] = {}
-    while found := [
-        head for head in rules if head not in empty and any(set(body) <= empty.keys() for body, _ in rules[head])
-    ]:
-        empty |= dict.fromkeys(found, ZERO)
-    vanishing = {head: [rule for rule in rules[head] if set(rule[0]) <= empty.keys()] for head in empty}
-    for group in _components({head: [s for body, _ in vanishing[head] for s in body] for head in vanishing}):
+    nullable = derivable((head, body) for head in rules for body, _ in rules[head])
+    empty = {head: ZERO for head in rules if head in nullable}
+    vanishing = {head: [rule for rule in rules[head] if nullable.issuperset(rule[0])] for head in empty}
+    children = {head: [symbol for body, _ in vanishing[head] for symbol in body] for head in vanishing}
+    for group in _components(children):
+        if len(group) == 1 and (head := group[0]) not in children[head]:
+            empty[head] = sum((weight * prod(map(empty.__getitem__, body)) for body, weight in vanishing[head]), ZERO)
+            continue
         while not _newton_step(group, vanishing, empty):
             pass
     return empty
@@ -90,10 +91,8 @@ def _without_empty(rules: DecimalRules, empty: dict[Hashable, Decimal]) -> Decim
             if len(body) == 2:
                 kept[head] += [((stays,), weight * empty[goes]) for stays, goes in (body, body[::-1]) if goes in empty]
     # A symbol that could only vanish now derives nothing, so no cycle through it counts.
-    barren = set(empty)
-    while found := {head for head in barren if any(barren.isdisjoint(body) for body, _ in kept[head])}:
-        barren -= found
-    return kept | {head: [] for head in barren}
+    fertile = derivable((head, [one for one in body if one in empty]) for head in empty for body, _ in kept[head])
+    return kept | {head: [] for head in empty if head not in fertile}
 
 
 def _without_unit_cycles(rules: DecimalRules) -> DecimalRules:
@@ -145,6 +144,11 @@ def _components(children: Mapping[Hashable, Iterable[Hashable]]) -> list[list[Ha
         groups.setdefault(label, []).append(head)
         if len(groups[label]) > MAX_CYCLE:
             raise InputError(f"{head} is on a cycle of over {MAX_CYCLE} unit or empty rules, which is the limit")
+    if sum(len(group) ** 3 for group in groups.values() if group[1:]) > MAX_CYCLE_CUBES:
+        raise InputError(
+            f"the cycles of unit or empty rules are too many: the cubes of their sizes pass the limit of "
+            f"{MAX_CYCLE_CUBES:,} in sum; break the longest ones"
+        )
     order = TopologicalSorter[int](dict.fromkeys(groups, ()))
     for parent, child in labels[pairs].tolist():
         if parent != child:

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
@@ -151,7 +151,7 @@ class JsonEditor:
             if quoted != self.text[start:end] and (keeps or place is not self.first):
                 yield TextEdit(start, end, quoted, cost, content, keeps)
             if len(word) <= LONGEST_NAME:
-                self.steps += len(_names(place)) // LONG
+                self.steps += len(listed_at(place.context)) // LONG
                 for name, more, is_guess in _near_names(place, word):
                     if keeps or not is_guess:
                         yield TextEdit(start, end, name, cost + more, content or is_guess, True)
@@ -198,13 +198,13 @@ class JsonEditor:
             return
         word, start = found["word"], found.start("word")
         if _expects(place) == "key":
-            for name in () if found["colon"] else _names(place):
-                if word.startswith(name) and word != name:
-                    yield TextEdit(position, start + len(name), as_json(name), MARK, False, True)
+            for size in () if found["colon"] else range(len(word)):
+                if _is_name(place, word[:size]):
+                    yield TextEdit(position, start + size, as_json(word[:size]), MARK, False, True)
         elif found["colon"]:
             for cut in range(max(len(word) - LONGEST_KEY, 1), len(word)):
                 value = as_json(word[:cut]) if start > position else word[:cut]
-                if (onward := place.read(value + ",")) and word[cut:] in _names(onward):
+                if (onward := place.read(value + ",")) and _is_name(onward, word[cut:]):
                     yield TextEdit(position, start + cut, value, MARK, False, True)
             self.steps += min(len(word), LONGEST_KEY) * (1 + len(word) // LONG)
 
@@ -287,7 +287,7 @@ class JsonEditor:
             yield TextEdit(position, position, value, _making(value), True)
         elif _expects(place) == "key" and text[position : position + 1] not in ",:]}" and self.outline.depth(position):
             # A value has lost its key, or some members have lost the object around them.
-            for name in _names(place)[:MOST_NAMES]:
+            for name in _first_names(place)[:MOST_NAMES]:
                 for opening in ("", "{"):
                     yield TextEdit(position, position, f"{as_json(name)}: {opening}".rstrip(), GUESS + TRIM, True)
         if text[position : position + 1] in ("", "]", "}", "`", "<") and (rest := _members(self._ending(place))):
@@ -299,7 +299,7 @@ class JsonEditor:
         assert found
         if NUMBER.fullmatch(found[0]) and (number := other_value(found[0])):
             yield TextEdit(position, found.end(), str(round(Decimal(number))), dropping(1) - TRIM, True, True)
-        if not place.read('"') or _names(place) or place.read(found[0]) or position not in self._strings:
+        if not place.read('"') or _first_names(place) or place.read(found[0]) or position not in self._strings:
             return
         for edit, quoted in self._strings[position][:1]:
             if not edit.keeps or place.read(quoted):
@@ -325,18 +325,29 @@ def _expects(place: Place) -> str | None:
     return expects(place.context) if place.term is place.context.lexeme else None
 
 
+def _is_name(place: Place, word: str) -> bool:
+    return word in listed_at(place.context) and place.read(as_json(word)) is not None
+
+
+def _allowed(place: Place, names: Iterable[str]) -> Iterator[str]:
+    """Those that may stand here. Reading all of a long list would be slow, so they are tried as they are needed."""
+    return (name for name in names if place.read(as_json(name)))
+
+
 @lru_cache(maxsize=4096)
-def _names(place: Place) -> list[str]:
-    return sorted(name for name in listed_at(place.context) if place.read(as_json(name)))
+def _first_names(place: Place) -> list[str]:
+    """One more than `MOST_NAMES`, if there are more."""
+    return list(islice(_allowed(place, listed_at(place.context)), MOST_NAMES + 1))
 
 
 @lru_cache(maxsize=4096)
 def _near_names(place: Place, word: str) -> list[tuple[str, int, bool]]:
     """Each as JSON, with its cost and whether it is a guess."""
-    names = _names(place)
+    names = _first_names(place)
     if len(names) > MOST_NAMES:
-        nearest = process.extract(word, names, scorer=OSA.distance, processor=str.casefold, limit=MOST_NAMES)
-        names = [name for name, _, _ in nearest]
+        listed = listed_at(place.context).keys()
+        nearest = process.extract(word, listed, scorer=OSA.distance, processor=str.casefold, limit=None)
+        names = list(islice(_allowed(place, (name for name, _, _ in nearest)), MOST_NAMES))
     return [(as_json(name), *renaming(word, name, _expects(place) == "key")) for name in names if name != word]
 
 

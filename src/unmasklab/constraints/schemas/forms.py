@@ -20,7 +20,7 @@ from unmasklab.constraints.schemas.numerals import numerals, spellings
 from unmasklab.constraints.schemas.schema import ALWAYS, Schema
 from unmasklab.constraints.schemas.shapes import Shaper
 from unmasklab.constraints.schemas.unions import CONTAINERS, FREE, WORDS, Demands, JsonShape, Meant, demand
-from unmasklab.constraints.terms.terms import NEVER, NOTHING, Term, both, either, length, literal
+from unmasklab.constraints.terms.terms import NEVER, NOTHING, Term, both, either, length, literal, literals
 
 # The bytes of a property's quotes, colon and comma; and of a whole one that is there only to make up a count.
 PROPERTY, FILLER = 4, 6
@@ -188,6 +188,19 @@ class Form:
         return self.shape.demands(None, ())
 
     @cached_property
+    def has_plain_keys(self) -> bool:
+        """Whether all the keys that it does not name are alike to it."""
+        return not self.patterns and not self.shape.keys
+
+    def allows_key(self, key: str) -> bool:
+        return not self.shape.keys or self.keys.matches(key)
+
+    def demands(self, key: str) -> Demands:
+        if key in self.named:
+            return self.named[key]
+        return self.shape.demands(key) if self.patterns else self.others
+
+    @cached_property
     def distinct(self) -> dict[str, Demands] | None:
         """For an array of unique items that can be listed: each as JSON, and the demand to be it."""
         if not self.shape.unique:
@@ -228,7 +241,7 @@ class Form:
     def _string_term(self) -> Term:
         shape = self.shape
         if shape.values is not None:
-            return either(literal(value) for value in self._matching() if shape.low <= len(value) <= shape.high)
+            return literals(value for value in self._matching() if shape.low <= len(value) <= shape.high)
         # A character has at most four bytes.
         too_long = any(term.least > 4 * shape.high for term in shape.terms)
         return NOTHING if too_long else both([length(self.fewest, self.most), *shape.terms])

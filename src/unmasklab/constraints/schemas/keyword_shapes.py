@@ -27,7 +27,7 @@ from unmasklab.constraints.schemas.unions import (
     demand,
 )
 from unmasklab.constraints.terms.patterns import read_pattern
-from unmasklab.constraints.terms.terms import either, literal, without
+from unmasklab.constraints.terms.terms import literals, without
 
 _KINDS_OF_TYPE = {"boolean": ("true", "false"), "integer": ("number",)}
 _KIND_OF_CLASS: dict[type, str] = {str: "string", list: "array", dict: "object"}
@@ -198,7 +198,7 @@ def _other_values(values: list[Any]) -> Shapes:
     return [
         *(JsonShape(word) for word in WORDS if not _of_kind(values, word)),
         JsonShape("number", terms=frozenset([without(spellings(_of_kind(values, "number"), whole=False))])),
-        JsonShape("string", terms=frozenset([without(either(map(literal, _of_kind(values, "string"))))])),
+        JsonShape("string", terms=frozenset([without(literals(_of_kind(values, "string")))])),
         *map(JsonShape, CONTAINERS),
     ]
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from rapidfuzz.distance import Prefix
 
 from unmasklab.constraints.terms.patterns import read_pattern
-from unmasklab.constraints.terms.terms import NOTHING, Moves, Term, both, either, joined, literal
+from unmasklab.constraints.terms.terms import NOTHING, Moves, Term, both, either, joined, literal, literals
 
 # An upper bound beyond this is written as if it were this, which keeps the terms small.
 LARGE = 10**30
@@ -36,7 +36,7 @@ def spellings(values: Iterable[float], whole: bool) -> Term:
     endings = [""] if whole else ["", ".0"]
     texts = {json.dumps(value) for value in values if value % 1 or not whole}
     texts |= {f"{int(value)}{end}" for value in values if value % 1 == 0 for end in endings}
-    return either(map(literal, texts))
+    return literals(texts)
 
 
 def _unsigned(low: float, high: float, whole: bool, scientific: bool) -> Term:

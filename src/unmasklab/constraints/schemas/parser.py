@@ -16,10 +16,10 @@ were reached, and the last character. `rests` has, for each goal, the bytes that
 Where a union leaves several forms open, a context follows them all at once, so that each text has one path.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Any
+from operator import itemgetter
 
 from unmasklab.constraints.schemas.forms import FILLER, Form, Forms, key_bytes
 from unmasklab.constraints.schemas.lexemes import DONE, AfterSpace, Race, quoted
@@ -54,11 +54,14 @@ def expects(context: Context) -> str | None:
     return "key" if isinstance(context, _Key) else "value" if isinstance(context, _Value) else None
 
 
-def listed_at(context: Context) -> set[str]:
-    """The keys, or the members of enums, that the schema names for its lexeme."""
-    if isinstance(context, _Key):
-        return set(context.keys.names)
-    return {value for form in _string_forms(context) for value in form.shape.values or ()}
+def listed_at(context: Context) -> Mapping[str, object]:
+    """The keys, or the members of enums, that the schema names for its lexeme, in sorted order."""
+    return context.keys.goals if isinstance(context, _Key) else _members_of_enums(tuple(_string_forms(context)))
+
+
+@lru_cache(maxsize=256)
+def _members_of_enums(forms: tuple[Form, ...]) -> dict[str, None]:
+    return dict.fromkeys(sorted(value for form in forms for value in form.shape.values or ()))
 
 
 def string_terms(context: Context) -> list[Term]:
@@ -240,7 +243,8 @@ class _Keys(metaclass=Interned):
 
     def __init__(self, forms: frozenset[Form]) -> None:
         self.forms = forms
-        self.names: list[Any] = list({name for form in forms for name in form.named})
+        self.names = sorted({str(name) for form in forms for name in form.named})
+        self.goals = {name: goal for goal, name in enumerate(self.names, start=1)}
         self.patterns = {pattern for form in forms for pattern in form.patterns}
         open_keys = {form.keys for form in forms if self.patterns or form.forms.of(form.others)}
         #: The terms that tell the other keys apart: each pattern, and all the keys that an open object allows.
@@ -251,13 +255,16 @@ class _Keys(metaclass=Interned):
 
     @cached_property
     def allowed(self) -> dict[Form, list[tuple[int, str | None, Demands]]]:
-        """For each form, the goals that it allows, each with its name if it has one, and its demands."""
+        """For each form, the goals that it allows, each with its name if it has one, and its demands.
+
+        A form that treats all unnamed keys alike leaves out the names that only other forms have.
+        """
         return {form: list(self._allowed_by(form)) for form in self.forms}
 
     def _allowed_by(self, form: Form) -> Iterator[tuple[int, str | None, Demands]]:
-        for goal, name in enumerate(self.names, start=1):
-            if not form.shape.keys or form.keys.matches(name):
-                yield goal, name, form.shape.demands(name)
+        for name in map(str, form.named if form.has_plain_keys else self.names):
+            if form.allows_key(name):
+                yield self.goals[name], name, form.demands(name)
         for goal, term in enumerate(self.classes, start=self.first_class):
             if term is form.keys or term in self.patterns:
                 yield goal, None, form.shape.demands(None, [term])
@@ -271,12 +278,23 @@ class _Key(Context):
         self.keys = _Keys(frozenset(one.form for one in progress))
         self.lexeme = self.keys.lexeme
         rests = [NEVER] * (self.keys.first_class + len(self.keys.classes))
+        #: What the text needs after a key that a form does not name.
+        unnamed: list[tuple[int, Form]] = []
         for one in progress:
             beyond = outer.after_closing(one.form)
             if first and one.rest == 0:
                 rests[0] = min(rests[0], beyond)
             for goal, name, demands in self.keys.allowed[one.form]:
                 rests[goal] = min(rests[goal], one.rest_after(name, demands) + beyond)
+            if one.form.has_plain_keys and (rest := one.rest_after(None, one.form.others) + beyond) < NEVER:
+                unnamed.append((rest, one.form))
+        # Each name goes to the cheapest form that does not name it, so a union costs its keys and not their square.
+        left = self.keys.names
+        for rest, form in sorted(unnamed, key=itemgetter(0)):
+            for name in left:
+                if name not in form.named:
+                    rests[self.keys.goals[name]] = min(rests[self.keys.goals[name]], rest)
+            left = [name for name in left if name in form.named]
         self.rests = rests
 
     def after(self, label: Label) -> Context | None:
@@ -290,8 +308,8 @@ class _Key(Context):
         for one in self.progress:
             if name is None and one.form.keys in matched:
                 demands = one.form.shape.demands(None, matched)
-            elif name is not None and name not in one.seen and one.form.keys.matches(name):
-                demands = one.form.shape.demands(name)
+            elif name is not None and name not in one.seen and one.form.allows_key(name):
+                demands = one.form.demands(name)
             else:
                 continue
             onward = one.with_key(name)

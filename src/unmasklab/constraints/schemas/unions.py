@@ -95,7 +95,13 @@ EVERY: Shapes = [JsonShape(kind) for kind in KINDS]
 
 
 def any_of(unions: Iterable[Shapes]) -> Shapes:
-    return list(dict.fromkeys(shape for shapes in unions for shape in shapes))
+    """Shapes that differ only in their listed values become one, so that a union of constants is one enum."""
+    alike: dict[JsonShape, set[Any]] = {}
+    for shapes in unions:
+        for shape in shapes:
+            common = shape._replace(values=frozenset()) if shape.values else shape
+            alike.setdefault(common, set()).update(shape.values or ())
+    return [shape._replace(values=frozenset(values)) if values else shape for shape, values in alike.items()]
 
 
 def all_of(unions: Iterable[Shapes], most: int = MOST_SHAPES) -> Shapes:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from unmasklab.constraints.terms.patterns import PatternTerms
 from unmasklab.constraints.terms.terms import EMPTY, NEVER, NOTHING, Moves, Term, either
+from unmasklab.languages.graphs import least_costs
 
 SymbolNames = tuple[str, ...]
 #: A rule's head, the symbols that it has yet to read, and the column in which it began (None for this one).
@@ -35,12 +36,10 @@ class _Grammar:
         self, rules: Mapping[str, Sequence[SymbolNames]], terminals: Mapping[str, PatternTerms], ignored: Sequence[str]
     ) -> None:
         self.terminals, self.ignored = terminals, ignored
-        self.widths = defaultdict(lambda: NEVER, {name: pattern.part.width for name, pattern in terminals.items()})
-        # The fewest bytes of each symbol, lowered until no rule gives fewer.
-        while shorter := {
-            head: width for head, bodies in rules.items() if (width := min(map(self.width, bodies))) < self.widths[head]
-        }:
-            self.widths.update(shorter)
+        ways: list[tuple[str, int, SymbolNames]] = [(name, one.part.width, ()) for name, one in terminals.items()]
+        ways += [(head, 0, body) for head, bodies in rules.items() for body in bodies]
+        #: The fewest bytes of each symbol.
+        self.widths = defaultdict(lambda: NEVER, least_costs(ways))
         self.rules = {head: [body for body in bodies if self.width(body) < NEVER] for head, bodies in rules.items()}
 
     def width(self, symbols: SymbolNames) -> int:
@@ -74,20 +73,12 @@ class _Column(Term):
     @cached_property
     def owed(self) -> dict[str, int]:
         """For each symbol that begins here, the fewest bytes that must follow it."""
-        owed = dict.fromkeys(self.waiting, NEVER)
-
-        def after(head: str, rest: SymbolNames, origin: "_Column | None") -> int:
-            if origin is None:
-                return self.grammar.width(rest)
-            return self.grammar.width(rest) + (owed if origin is self else origin.owed)[head]
-
-        while shorter := {
-            symbol: least
-            for symbol, items in self.waiting.items()
-            if (least := min(after(*item) for item in items)) < owed[symbol]
-        }:
-            owed.update(shorter)
-        return owed
+        ways: list[tuple[str, int, SymbolNames]] = []
+        for symbol, items in self.waiting.items():
+            for head, rest, origin in items:
+                earlier = origin.owed[head] if origin and origin is not self else 0
+                ways.append((symbol, self.grammar.width(rest) + earlier, (head,) if origin is self else ()))
+        return dict.fromkeys(self.waiting, NEVER) | least_costs(ways)
 
     def find_moves(self) -> Moves:
         terminals = self.grammar.terminals

@@ -13,7 +13,8 @@ from unmasklab.constraints.terms.earley import SymbolNames, grammar_term
 from unmasklab.constraints.terms.patterns import PatternTerms, pattern_terms, read_pattern
 from unmasklab.constraints.terms.terms import Term
 from unmasklab.core.errors import InputError
-from unmasklab.core.limits import MAX_EARLEY_CHARACTERS
+from unmasklab.core.limits import MAX_EARLEY_CHARACTERS, MAX_RULE_DEPTH
+from unmasklab.languages.graphs import least_costs
 from unmasklab.languages.lark.file import LarkGrammar, read_lark
 from unmasklab.languages.regex.tree import ParsedRegex
 from unmasklab.runtime.files import reading_from
@@ -46,6 +47,7 @@ def _from_lark(grammar: LarkGrammar) -> tuple[Term, Callable[[str], bool]]:
     rules: dict[str, list[SymbolNames]] = defaultdict(list)
     for rule in grammar.rules:
         rules[str(rule.origin.name)].append(tuple(str(symbol.name) for symbol in rule.expansion))
+    _check_depth(grammar, rules)
     terminals = {name: _terminal(regex) for name, regex in grammar.patterns.items()}
     term, parser = grammar_term(grammar.options.start, rules, terminals, grammar.ignored), grammar.parser()
     quick_parser = cache(grammar.quick_parser)
@@ -62,6 +64,17 @@ def _from_lark(grammar: LarkGrammar) -> tuple[Term, Callable[[str], bool]]:
         return _parses(parser, text)
 
     return term, accepts
+
+
+def _check_depth(grammar: LarkGrammar, rules: dict[str, list[SymbolNames]]) -> None:
+    """Lark builds its parser in a time that grows as the rules times their depth."""
+    uses = [(name, 1, (head,)) for head, bodies in rules.items() for body in bodies for name in body if name in rules]
+    depths = least_costs([(grammar.options.start, 0, ()), *uses])
+    if deep := [name for name, depth in depths.items() if depth > MAX_RULE_DEPTH]:
+        raise InputError(
+            f"{grammar.file}: the rule {deep[0]} lies over {MAX_RULE_DEPTH:,} rules below the start, which is the "
+            "limit of a constraint; write the chain as a repeat, or as fewer rules"
+        )
 
 
 def _parses(parser: Lark, text: str) -> bool:

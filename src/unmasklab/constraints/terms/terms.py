@@ -5,9 +5,10 @@ From `either([literal("ab"), literal("ac")])`, an "a" leads to `either([literal(
 are merged.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any
 
 #: The length of a text that does not exist.
@@ -15,6 +16,10 @@ NEVER = 10**9
 #: How many terms and contexts are remembered. One that is forgotten is made again.
 REMEMBERED = 300_000
 CODE_POINTS = 0x110000
+# Each state of a literal holds a copy of its rest, so a longer one is kept in pieces of this size.
+PIECE = 64
+# For the same reason, a text that is longer than this gets a term of its own among many.
+LONGEST_LISTED = 1_000
 
 #: Code points, as the first and one past the last of each run, in order.
 Ranges = tuple[tuple[int, int], ...]
@@ -94,10 +99,29 @@ class _OneOf(Term):
 
 class _Literal(Term):
     def __init__(self, text: str, then: Term) -> None:
-        self.text, self.then, self.least = text, then, len(text.encode(errors="replace")) + then.least
+        self.text, self.then, self.least = text, then, _bytes_in(text) + then.least
 
     def find_moves(self) -> Moves:
         return [(ord(self.text[0]), ord(self.text[0]) + 1, literal(self.text[1:], self.then))]
+
+
+class _Literals(Term):
+    """Two or more sorted texts. They stay strings: a term for each of 100,000 takes seconds at every state."""
+
+    def __init__(self, texts: tuple[str, ...]) -> None:
+        self.texts, self.accepts = texts, not texts[0]
+        self.least = min(map(len, texts) if all(map(str.isascii, texts)) else map(_bytes_in, texts))
+
+    def find_moves(self) -> Moves:
+        moves: list[tuple[int, int, Term]] = []
+        first = int(self.accepts)
+        while first < len(self.texts):
+            character = self.texts[first][0]
+            stop = bisect_right(self.texts, character, first, key=itemgetter(0))
+            onward = _sorted_literals([text[1:] for text in self.texts[first:stop]])
+            _add_move(moves, ord(character), ord(character) + 1, onward)
+            first = stop
+        return moves
 
 
 class _Either(Term):
@@ -164,7 +188,26 @@ def one_of(ranges: Ranges, then: Term = EMPTY) -> Term:
 
 
 def literal(text: str, then: Term = EMPTY) -> Term:
-    return _Literal(text, then) if text and then is not NOTHING else then
+    if then is not NOTHING:
+        # From the end, so that equal rests are equal terms.
+        for stop in range(len(text), 0, -PIECE):
+            then = _Literal(text[max(stop - PIECE, 0) : stop], then)
+    return then
+
+
+def literals(texts: Iterable[str]) -> Term:
+    """Any one of the texts."""
+    short, long = set(), []
+    for text in texts:
+        if len(text) <= LONGEST_LISTED:
+            short.add(text)
+        else:
+            long.append(literal(text))
+    return either([_sorted_literals(sorted(short)), *long])
+
+
+def _sorted_literals(texts: list[str]) -> Term:
+    return _Literals(tuple(texts)) if len(texts) > 1 else literal(texts[0]) if texts else NOTHING
 
 
 def either(terms: Iterable[Term]) -> Term:
@@ -203,11 +246,15 @@ def combine(several: Sequence[Moves], make: Callable[[int, list[tuple[int, Term]
     merged: list[tuple[int, int, Term]] = []
     for low, high, targets in zip(cuts, cuts[1:], found, strict=False):
         if targets and (target := make(low, targets)) is not NOTHING:
-            if merged and merged[-1][1:] == (low, target):
-                merged[-1] = (merged[-1][0], high, target)
-            else:
-                merged.append((low, high, target))
+            _add_move(merged, low, high, target)
     return merged
+
+
+def _add_move(moves: list[tuple[int, int, Term]], low: int, high: int, target: Term) -> None:
+    """Neighbours with one target are one run."""
+    if moves and moves[-1][1:] == (low, target):
+        low = moves.pop()[0]
+    moves.append((low, high, target))
 
 
 def within(moves: Moves, first: int, stop: int, origin: int = 0) -> Moves:
@@ -231,6 +278,10 @@ def by_digit(moves: Moves, size: int) -> list[tuple[int, int, Moves]]:
             runs[-1][2].append((start, min(high - digit * size, size), target))
             low = (digit + digits) * size
     return [(first, stop, tuple(rest)) for first, stop, rest in runs]
+
+
+def _bytes_in(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def bytes_for(point: int) -> int:

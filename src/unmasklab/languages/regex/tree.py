@@ -18,6 +18,7 @@ from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
 from unmasklab.core.errors import InputError
+from unmasklab.core.limits import MAX_PATTERN_CHARACTERS
 
 
 class Atom(NamedTuple):
@@ -128,6 +129,11 @@ RegexNode = (
 class ParsedRegex:
     def __init__(self, source: str) -> None:
         self.source = source
+        if len(source) > MAX_PATTERN_CHARACTERS:
+            raise InputError(
+                f"the pattern {source!r:.60}… passes the limit of {MAX_PATTERN_CHARACTERS:,} characters; "
+                "give a long list of texts as choices, as an enum, or as a file of strings"
+            )
         with self.named_in_errors(), warnings.catch_warnings(action="ignore"):
             self._items = _parser.parse(source)
             self.root = _TreeBuilder().sequence(self._items, self._items.state.flags)
