@@ -20,7 +20,7 @@ def _denoising(oracle: Oracle, run: Run) -> Iterator[str]:
     """A noisy canvas is seldom valid, so no one step is to blame."""
     valid = oracle.is_valid(run.tokens)
     index = int(np.argmin(valid))
-    yield f"Sample {index}, {'valid' if valid[index] else 'invalid'}. Step 0 is noise. ¶ is EOS, ░ is PAD, ¤ is SOS."
+    yield f"Sample {index}, {'valid' if valid[index] else 'invalid'}. Step 0 is noise. ¶ is EOS, ░ is PAD, ¤ any other."
     for step in np.union1d([0], run.taken_back[run.taken_back[:, 0] == index, 4]):
         yield f"step {step:>4}  " + "".join(oracle.grammar.vocabulary.marks(run.canvas_after(step)[index, 1:]))
 

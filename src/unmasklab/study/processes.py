@@ -108,7 +108,8 @@ def tally(found: Sequence[Contest], ours: str, theirs: str) -> dict[str, int]:
     for contest in found:
         for budget in BUDGETS:
             one, other = (ACCURACY.estimate(contest.within(name, budget)) for name in (ours, theirs))
-            assert one and other
+            assert one
+            assert other
             counts["level" if not differ(one, other) else "more" if one[0] > other[0] else "less"] += 1
     return dict(counts)
 
