@@ -88,6 +88,17 @@ def test_the_errors_in_nats_add_up_to_the_laws_divergence(anbn, temperature):
     assert split.sampling_error_map().sum() == pytest.approx(split.sampling_error)
 
 
+def test_the_law_follows_context_too(chain):
+    sampler, decoder = ul.Sampler(couple="context"), ul.load_decoder("random", 2)
+    law = ul.law(chain, decoder, sampler=sampler, prompts="canvas:aa")
+    start = chain.grammar.vocabulary.parse("aa", 5)
+    tokens = ul.decode(chain, decoder, sampler=sampler, canvas=start, samples=4_000).tokens
+    seen = Counter(chain.grammar.vocabulary.contents(tokens))
+    plain = ul.law(chain, decoder, prompts="canvas:aa")
+    assert seen["aaaaa"] / 4_000 == pytest.approx(law.probabilities["aaaaa"], abs=0.02)
+    assert law.probabilities["aaaaa"] > plain.probabilities["aaaaa"] + 0.03
+
+
 def test_stepping_gives_the_same_run(anbn):
     options = {"sampler": ul.Sampler(couple="texts.txt"), "samples": 20}
     state = ul.start(anbn, ul.load_decoder("left", 3), **options)

@@ -122,6 +122,20 @@ def test_greedy_takes_the_likeliest_string(tmp_path, monkeypatch, listed, seed):
     assert tokens.tolist() == [list(np.unravel_index(law.argmax(), law.shape))] * 2
 
 
+def test_a_text_couples_slots_two_apart_by_their_own_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(samplers, "FOR_SYMBOLS", FOR_TEXT._replace(strength=1.5, discount=0.0, canvas_weight=0.0))
+    world = World(tmp_path, slots=6)
+    world.path.write_text("".join(f"{a} 0 {b}\n" for a, b in world.pairs))
+    canvas, rows = np.array([[4, 1, 4, 1, 1, 4]]), world.rows()
+    law = scaled(world.lift(True), rows[0], rows[2])[:, :, None] * rows[5]
+    tokens = decode(world.denoiser, "left", 1, sampler=world.sampler(), canvas=canvas, samples=20_000).tokens
+    assert_drawn_from(law, tokens[:, [0, 2, 5]])
+    sampler, first = coupled(world.sampler(), world.denoiser), np.zeros(20, int)
+    gains = chains.log_gains(world.denoiser(canvas), canvas, canvas == 4, sampler, tokens[:20], first)
+    a, b, c = tokens[:20, [0, 2, 5]].T
+    assert np.allclose(rows[0, a] * rows[2, b] * rows[5, c] * np.exp(gains.sum(axis=1)), law[a, b, c])
+
+
 def test_only_the_neighbours_of_one_step_are_coupled(tmp_path):
     world = World(tmp_path, slots=4, size=3)
     rows, law = world.rows(), world.law()

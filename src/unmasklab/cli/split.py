@@ -128,11 +128,11 @@ def split(
 
 
 def _print_tables(result: "Split") -> None:
-    from unmasklab.split.results import OUTPUT, label, with_error
+    from unmasklab.split.results import NATS, OUTPUT, label, with_error
 
     summary, differences = result.summary().to_dicts(), result.against_first()
     print_line(f"{len(result.texts):,} spans of {result.conditions.span} tokens; nats a span, ± one standard error")
-    for scores in filter(None, (result.nats, result.written)):
+    for scores in filter(None, (result.nats[: len(NATS)], result.nats[len(NATS) :], result.written)):
         lines = [
             (label(row["decoder"], row["steps"]), f"{row['nfe']:.1f}", *(with_error(row, score) for score in scores))
             for row in summary

@@ -1,7 +1,8 @@
 """The slots that one step reveals side by side, as Markov chains.
 
-If a step reveals the `x`s of `axx_xbxxx`, there are two chains, of two slots and of three, and the slot between them is
-drawn alone. A *move* is the probability of a slot's state, given the state of the slot to its left.
+A slot *follows* the last one before it in its step, if that is within the lift's reach. At a reach of 1, a step that
+reveals the `x`s of `axx_xbxxx` has two chains, of two slots and of three, and draws the slot between them alone. A
+*move* is the probability of a slot's state, given the state of the slot that it follows.
 """
 
 from collections.abc import Iterator
@@ -23,11 +24,12 @@ AT_ONCE = 2**16
 TIE = 1e-9
 
 
-def linked_slots(where: SlotFlags) -> SlotFlags:
-    """The slots of `where` that have a neighbour in it."""
+def linked_slots(where: SlotFlags, sampler: Sampler) -> SlotFlags:
+    """The slots of `where` that have another within reach."""
     near = np.zeros_like(where)
-    near[:, 1:] = where[:, :-1]
-    near[:, :-1] |= where[:, 1:]
+    for distance in range(1, lift_of(sampler).reach + 1):
+        near[:, distance:] |= where[:, :-distance]
+        near[:, :-distance] |= where[:, distance:]
     return where & near
 
 
@@ -43,7 +45,7 @@ def log_gains(
 
     `rows` says which row of the prediction each outcome is of. By default there is one for each.
     """
-    if sampler.couple is None or not (linked := linked_slots(where)).any():
+    if sampler.couple is None or not (linked := linked_slots(where, sampler)).any():
         return np.zeros(outcomes.shape)
     chains = Chains(prediction, canvas, linked, sampler)
     return chains.log_gains(outcomes, np.arange(len(outcomes)) if rows is None else rows)
@@ -56,10 +58,10 @@ class Chains:
         self._prediction, self._canvas, self._linked, self._sampler = prediction, canvas, linked, sampler
         self._lift = lift_of(sampler)
         self._states = States.of(*prediction.shortlist(linked, sampler, LISTED + 1, self._lift.mask_id))
-        #: The slots that follow another of their chain, on the canvas and by their numbers.
-        self._follows = np.zeros_like(linked)
-        self._follows[:, 1:] = linked[:, 1:] & linked[:, :-1]
-        self._followers = np.flatnonzero(self._follows[linked])
+        self._rows, self._slots = np.nonzero(linked)
+        follows = (np.diff(self._rows) == 0) & (np.diff(self._slots) <= self._lift.reach)
+        #: The slots that follow another. Each makes a *pair* with the one whose number is before its own.
+        self._followers = np.flatnonzero(follows) + 1
 
     def draw(self, rng: np.random.Generator) -> Ints:
         if self._sampler.name == "greedy":
@@ -87,15 +89,17 @@ class Chains:
 
     def log_gains(self, outcomes: Canvases, rows: RowInts) -> Annotated[Floats, "outcome slot"]:
         """It is 0 beside a token that its own row rules out."""
-        outcome, slot = np.nonzero(self._follows[rows])
-        pair = (self._follows.cumsum() - 1).reshape(self._follows.shape)[rows[outcome], slot]
+        pair_at = np.full(self._linked.shape, -1)
+        pair_at[self._rows[self._followers], self._slots[self._followers]] = np.arange(len(self._followers))
+        outcome, slot = np.nonzero((pair_at >= 0)[rows])
+        pair = pair_at[rows[outcome], slot]
         order = pair.argsort(kind="stable")
         outcome, slot, pair = outcome[order], slot[order], pair[order]
         states, gains = self._states, np.zeros(outcomes.shape)
         for pairs, moves in self._moves():
             met = slice(*pair.searchsorted([pairs.start, pairs.stop]))
             right = self._followers[pair[met]]
-            a = states.holding(right - 1, outcomes[outcome[met], slot[met] - 1])
+            a = states.holding(right - 1, outcomes[outcome[met], self._slots[right - 1]])
             b = states.holding(right, outcomes[outcome[met], slot[met]])
             together, alone = moves[pair[met] - pairs.start, a, b], states.probabilities[right, b]
             is_possible = (states.probabilities[right - 1, a] > 0) & (alone > 0)
@@ -104,16 +108,20 @@ class Chains:
         return gains
 
     def _moves(self) -> Iterator[tuple[slice, Annotated[Floats, "pair a b"]]]:
-        """Some of the followers at a time, in order, with the moves into them. Each lot writes over the last."""
-        states, size = self._states, self._states.tokens.shape[1]
-        room = np.empty((min(len(self._followers), max(1, AT_ONCE // size**2)), size, size))
-        busy, rows = np.unique(np.nonzero(self._follows)[0], return_inverse=True)
-        fill = self._lift.beside(self._canvas[busy])
-        for first in range(0, len(self._followers), len(room)):
-            pairs = slice(first, first + len(room))
+        """Some of the pairs at a time, in order, with their moves."""
+        states, listed, size = self._states, self._states.tokens[:, :-1], self._states.tokens.shape[1]
+        busy, rows = np.unique(self._rows, return_inverse=True)
+        canvas, most = self._canvas[busy], max(1, AT_ONCE // size**2)
+        # Padding has a negative id.
+        known = (canvas >= 0) & (canvas != self._lift.mask_id)
+        own_pairs = [table.own_pairs(canvas, known) for table in self._lift.tables]
+        for first in range(0, len(self._followers), most):
+            pairs = slice(first, first + most)
             right = self._followers[pairs]
-            moves = room[: len(right)]
-            fill(moves, rows[pairs], states.tokens[right - 1, :-1], states.tokens[right, :-1])
+            moves, distances = np.empty((len(right), size, size)), self._slots[right] - self._slots[right - 1]
+            for table, own in zip(self._lift.tables, own_pairs, strict=True):
+                if len(slots := right[distances == table.distance]):
+                    moves[distances == table.distance] = table.lifts(listed[slots - 1], listed[slots], own, rows[slots])
             turn_into_moves(moves, states.probabilities[right - 1], states.probabilities[right])
             yield pairs, moves
 

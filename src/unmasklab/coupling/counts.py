@@ -1,4 +1,4 @@
-"""Counts of neighbouring tokens, and their file."""
+"""Counts of tokens that stand close together, and their file."""
 
 import io
 import zipfile
@@ -22,6 +22,8 @@ from unmasklab.runtime.progress import progress_bar
 
 FORMAT, VERSION = "unmasklab pairs", 1
 ZIP_MARK = b"PK\x03\x04"
+#: Tokens up to this many slots apart make a pair.
+FURTHEST = 2
 #: Texts are counted in lots of about this many characters.
 LOT = 2**19
 #: How often one text may count. Within this range no lift overflows.
@@ -30,8 +32,8 @@ FEWEST_TIMES, MOST_TIMES = 1e-20, 1e20
 
 @dataclass(frozen=True, eq=False)
 class PairCounts:
-    #: Each pair of token ids that occurs, once, in rising order.
-    pairs: Annotated[Ints, "pair 2"]
+    #: Each pair that occurs, once, in rising order: how many slots apart its tokens are, and their ids.
+    pairs: Annotated[Ints, "pair 3"]
     counts: Annotated[Floats, "pair"]
     #: The fingerprint of the tokenizer or alphabet, and its number of ids.
     spelling: str
@@ -48,7 +50,7 @@ class PairCounts:
         return file.getvalue()
 
 
-NO_COUNTS = PairCounts(np.zeros((0, 2), np.int64), np.zeros(0), "", 0)
+NO_COUNTS = PairCounts(np.zeros((0, 3), np.int64), np.zeros(0), "", 0)
 
 
 def count(texts: Sequence[str], times: Floats, spelling: Spelling, place: object) -> PairCounts:
@@ -59,23 +61,31 @@ def count(texts: Sequence[str], times: Floats, spelling: Spelling, place: object
             rows = _encoded(texts, lot, spelling, place)
             tokens = np.fromiter(chain.from_iterable(rows), np.int64)
             text = np.repeat(np.arange(lot.start, lot.stop), list(map(len, rows)))
-            weights = np.where(text[:-1] == text[1:], times[text[1:]], 0)
-            found.append(_summed(tokens[:-1] * spelling.size + tokens[1:], weights))
+            found.append(_pairs_in(tokens, text, times, spelling.size))
             advance(len(rows))
     keys, weights = map(np.concatenate, zip(*found, strict=True))
     if not len(keys):
         raise InputError(f"no text of {place} has two tokens, so there is no pair to count")
-    return _tallied(keys, weights, spelling)
+    return _tallied(*_summed(keys, weights), spelling)
 
 
 def count_canvases(canvases: Canvases, spelling: Spelling) -> PairCounts:
-    keys = (canvases[:, :-1].astype(np.int64) * spelling.size + canvases[:, 1:]).ravel()
-    return _tallied(keys, np.ones(len(keys)), spelling)
+    tokens, text = canvases.ravel().astype(np.int64), np.arange(len(canvases)).repeat(canvases.shape[1])
+    return _tallied(*_pairs_in(tokens, text, np.ones(len(canvases)), spelling.size), spelling)
 
 
-def _tallied(keys: Ints, weights: Floats, spelling: Spelling) -> PairCounts:
-    keys, counts = _summed(keys, weights)
-    return PairCounts(np.column_stack(np.divmod(keys, spelling.size)), counts, spelling.fingerprint, spelling.size)
+def _pairs_in(tokens: Ints, text: Ints, times: Floats, size: int) -> tuple[Ints, Floats]:
+    """The key of each distinct pair, and its count. `text` says which text each token is of."""
+    keys, weights = [], []
+    for distance in range(1, FURTHEST + 1):
+        keys.append((distance * size + tokens[:-distance]) * size + tokens[distance:])
+        weights.append(np.where(text[:-distance] == text[distance:], times[text[distance:]], 0))
+    return _summed(np.concatenate(keys), np.concatenate(weights))
+
+
+def _tallied(keys: Ints, counts: Floats, spelling: Spelling) -> PairCounts:
+    pairs = np.column_stack(np.unravel_index(keys, (FURTHEST + 1, spelling.size, spelling.size)))
+    return PairCounts(pairs, counts, spelling.fingerprint, spelling.size)
 
 
 def _lots(texts: Sequence[str]) -> Iterator[slice]:
@@ -128,14 +138,10 @@ def _arrays_in(content: bytes, place: object) -> dict[str, Any]:
 
 def _is_sound(found: PairCounts) -> bool:
     """The kernels trust the ids and their order."""
-    pairs, counts = found.pairs, found.counts
-    return bool(
-        counts.ndim == 1
-        and pairs.shape == (len(counts), 2)
-        and 0 <= pairs.min() <= pairs.max() < found.size < 2**31
-        and (np.diff(pairs[:, 0] * found.size + pairs[:, 1]) > 0).all()
-        and FEWEST_TIMES <= counts.min() <= counts.max() <= MOST_TIMES**2
-    )
+    # This raises a ValueError for an id or a distance that is out of range.
+    keys = np.ravel_multi_index(tuple(found.pairs.T), (FURTHEST + 1, found.size, found.size))
+    is_in_order = keys.shape == found.counts.shape and (np.diff(keys) > 0).all()
+    return bool(is_in_order and FEWEST_TIMES <= found.counts.min() <= found.counts.max() <= MOST_TIMES**2)
 
 
 def _holds_counts(path: Path) -> bool:

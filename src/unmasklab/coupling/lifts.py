@@ -8,16 +8,18 @@ was counted c times then has
 where spare(a) is the count that smoothing keeps for unseen followers of `a`, and share(b) the part of it that `b` gets.
 """
 
-from collections.abc import Callable
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from unmasklab.core.arrays import Bools, Canvases, Floats, Ints
+from unmasklab.core.arrays import Bools, Canvases, Floats, Ints, SlotFlags
 from unmasklab.core.compiling import compiled
 from unmasklab.core.errors import InputError
-from unmasklab.coupling.counts import PairCounts
+from unmasklab.coupling.counts import FURTHEST, PairCounts
 from unmasklab.runtime.files import digest
+
+#: The listed tokens of some slots, each by rising id.
+Tokens = Annotated[Ints, "pair token"]
 
 
 class Recipe(NamedTuple):
@@ -26,15 +28,29 @@ class Recipe(NamedTuple):
     discount: float
     #: How many times a pair counts for standing on the canvas.
     canvas_weight: float
+    #: Slots up to this far apart are coupled.
+    reach: int
 
 
 #: A tokenizer's pairs are sparse, and from other texts than the one being written, which tends to repeat itself.
-FOR_TEXT = Recipe(strength=0.6, discount=0.75, canvas_weight=100.0)
+FOR_TEXT = Recipe(strength=0.6, discount=0.75, canvas_weight=100.0, reach=FURTHEST)
 #: A target's few symbols can be counted well. With many counts this is P(b | a) / P(b), which makes a chain exact.
-FOR_SYMBOLS = Recipe(strength=1.0, discount=0.0, canvas_weight=0.0)
+FOR_SYMBOLS = Recipe(strength=1.0, discount=0.0, canvas_weight=0.0, reach=1)
+#: What is left of the strength for each slot that lies between a pair.
+FADING = 2 / 3
 
-#: Given the rows of some pairs of slots and the listed tokens of their two sides, writes (pair, a, b).
-Fill = Callable[[Annotated[Floats, "pair a b"], Ints, Ints, Ints], None]
+
+class Lift:
+    def __init__(self, counts: PairCounts, recipe: Recipe, size: int, mask_id: int) -> None:
+        """`size` is above every id that the counts or the denoiser have."""
+        #: Of the counts and the recipe, whatever their file is called.
+        self.fingerprint = digest(f"{counts.fingerprint} {tuple(recipe)}".encode())
+        self.reach, self.mask_id = recipe.reach, mask_id
+        self.tables = [Table(counts, distance, recipe, size) for distance in range(1, recipe.reach + 1)]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """It never changes, so the copies of a `State` share it."""
+        return self
 
 
 class _Pairs(NamedTuple):
@@ -46,51 +62,48 @@ class _Pairs(NamedTuple):
     times: Floats
 
 
-class Lift:
-    def __init__(self, counts: PairCounts, recipe: Recipe, size: int, mask_id: int) -> None:
-        """`size` is above every id that the counts or the denoiser have."""
-        #: Of the counts and the recipe, whatever their file is called.
-        self.fingerprint = digest(f"{counts.fingerprint} {tuple(recipe)}".encode())
-        self.recipe, self.size, self.mask_id = recipe, size, mask_id
-        first, second = counts.pairs.T.copy()
-        followers = np.bincount(first, minlength=size)
-        self._by_first = _Pairs(np.append(0, followers.cumsum()), first, second, counts.counts)
+class OwnPairs(NamedTuple):
+    """The pairs that stand on some canvases, in a group for each, and whether the counts lack them."""
+
+    pairs: _Pairs
+    is_new: Bools
+
+
+class Table:
+    """The lifts of tokens that are `distance` slots apart."""
+
+    def __init__(self, counts: PairCounts, distance: int, recipe: Recipe, size: int) -> None:
+        self.distance, self._recipe, self._size = distance, recipe, size
+        is_ours = counts.pairs[:, 0] == distance
+        first, second, times = counts.pairs[is_ours, 1], counts.pairs[is_ours, 2], counts.counts[is_ours]
+        self._followers = np.bincount(first, minlength=size)
+        self._by_first = _Pairs(np.append(0, self._followers.cumsum()), first, second, times)
         # The last key is above all others, so that every search lands on an entry.
         self._keys = np.append(first * size + second, size**2)
         # Kneser and Ney count a token once for each that it follows.
-        self._shares = np.bincount(second, None if recipe.discount else counts.counts, size).astype(np.float64)
+        self._shares = np.bincount(second, None if recipe.discount else times, size).astype(np.float64)
         self._total = self._shares.sum()
 
-    def beside(self, canvas: Canvases) -> Fill:
-        """With the pairs that stand in each row of `canvas` added to the counts, for that row."""
-        own, is_new = self._own_pairs(canvas)
-
-        def fill(out: Floats, rows: Ints, left: Ints, right: Ints) -> None:
-            if max(left.max(), right.max()) >= self.size:
-                raise InputError(f"the denoiser's rows are wider than its vocab_size of {self.size:,}")
-            out[:] = 0
-            _add_counted(out, left, right, self._by_first)
-            starts, totals = self._by_first.starts, np.full(len(rows), self._total)
-            followers, shares = starts[left + 1] - starts[left], self._shares[right]
-            _add_own(out, followers, shares, totals, rows, left, right, own, is_new)
-            _smooth(out, followers, shares, totals, self.recipe.discount, self.recipe.strength)
-
-        return fill
-
-    def _own_pairs(self, canvas: Canvases) -> tuple[_Pairs, Bools]:
-        """By row, and whether the counts lack each. Padding has a negative id."""
-        known = (canvas >= 0) & (canvas != self.mask_id) & (self.recipe.canvas_weight > 0)
-        row, slot = np.nonzero(known[:, :-1] & known[:, 1:])
-        found = (row * self.size + canvas[row, slot]) * self.size + canvas[row, slot + 1]
+    def own_pairs(self, canvas: Canvases, known: SlotFlags) -> OwnPairs:
+        size, distance, weight = self._size, self.distance, self._recipe.canvas_weight
+        row, slot = np.nonzero(known[:, :-distance] & known[:, distance:] & (weight > 0))
+        found = (row * size + canvas[row, slot]) * size + canvas[row, slot + distance]
         distinct, times = np.unique(found, return_counts=True)
-        row, keys = np.divmod(distinct, self.size**2)
-        starts = row.searchsorted(np.arange(len(canvas) + 1))
-        own = _Pairs(starts, keys // self.size, keys % self.size, self.recipe.canvas_weight * times)
-        return own, self._keys[self._keys.searchsorted(keys)] != keys
+        row, keys = np.divmod(distinct, size**2)
+        pairs = _Pairs(row.searchsorted(np.arange(len(canvas) + 1)), keys // size, keys % size, weight * times)
+        return OwnPairs(pairs, self._keys[self._keys.searchsorted(keys)] != keys)
 
-    def __deepcopy__(self, memo: object) -> Self:
-        """It never changes, so the copies of a `State` share it."""
-        return self
+    def lifts(self, left: Tokens, right: Tokens, own: OwnPairs, rows: Ints) -> Annotated[Floats, "pair a b"]:
+        """For some pairs of slots, each on its entry of `rows`. The last row and column are the lumps'."""
+        if max(left.max(), right.max()) >= self._size:
+            raise InputError(f"the denoiser's rows are wider than its vocab_size of {self._size:,}")
+        out = np.zeros((len(rows), left.shape[1] + 1, right.shape[1] + 1))
+        followers, shares, totals = self._followers[left], self._shares[right], np.full(len(rows), self._total)
+        _add_counted(out, left, right, self._by_first)
+        _add_own(out, followers, shares, totals, rows, left, right, *own)
+        strength = self._recipe.strength * FADING ** (self.distance - 1)
+        _smooth(out, followers, shares, totals, self._recipe.discount, strength)
+        return out
 
 
 @compiled()

@@ -129,8 +129,7 @@ def _counts_in_draws(oracle: Oracle) -> PairCounts:
 
 def _checked(counts: PairCounts, spelling: Spelling, path: Path) -> PairCounts:
     # A denoiser that does not say what its ids stand for must at least have them all.
-    fits = counts.size <= spelling.size if spelling.fingerprint == UNKNOWN else counts.spelling == spelling.fingerprint
-    if not fits:
+    if counts.size > spelling.size or spelling.fingerprint not in (counts.spelling, UNKNOWN):
         raise InputError(
             f"{path} was counted with another tokenizer or alphabet than this denoiser's; "
             "give the texts themselves, or count them again with count_pairs"

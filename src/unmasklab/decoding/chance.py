@@ -29,7 +29,7 @@ class Chance:
 
     def tokens(self, prediction: Prediction, canvas: Canvases, samples: RowInts, where: SlotFlags) -> Ints:
         """The tokens of the slots that are being revealed, flat."""
-        if self.sampler.couple is None or not (linked := linked_slots(where)).any():
+        if self.sampler.couple is None or not (linked := linked_slots(where, self.sampler)).any():
             return self.proposals(prediction, where)
         drawn = canvas.copy()
         drawn[linked] = Chains(prediction, canvas, linked, self.sampler).draw(self._rng)

@@ -18,6 +18,7 @@ from unmasklab.core.arrays import Canvas, Canvases, Floats, Ints
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, token_law
 from unmasklab.coupling.chains import log_gains
+from unmasklab.coupling.samplers import lift_of
 from unmasklab.decoders.stand_ins import AnySlots, Stepwise
 from unmasklab.decoding.loop import Progress
 from unmasklab.decoding.stages import Stage
@@ -33,8 +34,8 @@ def most_strings(decoder: Decoder, sampler: Sampler, stages: list[Stage]) -> int
     sizes = [int(stage.masked.sum()) for stage in stages]
     if not isinstance(decoder, Stepwise | AnySlots) or not 0 < max(sizes, default=0) <= MOST_SLOTS:
         return 0
-    # A chain's likeliest path is no product over its slots.
-    if sampler.couple is not None and sampler.name == "greedy":
+    # A chain's chance must be a product over neighbours, which that of its likeliest path is not.
+    if sampler.couple is not None and (sampler.name == "greedy" or lift_of(sampler).reach > 1):
         return 0
     # A pass over a set costs about as much as a hundred pairs.
     return MOST_WORK // sum(

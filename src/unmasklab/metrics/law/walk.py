@@ -159,7 +159,7 @@ class Walk:
         where[rows] = drawing
         laws = token_law(rows_table[drawing], self.sampler)
         prediction, is_greedy = ArrayPrediction(rows_table, MASK), self.sampler.name == "greedy"
-        if self.sampler.couple is not None and is_greedy and (linked := linked_slots(drawing)).any():
+        if self.sampler.couple is not None and is_greedy and (linked := linked_slots(drawing, self.sampler)).any():
             likeliest = Chains(prediction, canvas[rows], linked, self.sampler).likeliest()
             laws[linked[drawing]] = np.arange(laws.shape[1]) == likeliest[:, None]
         outcomes = independent(canvas, where, laws, None if self.decoder.takes_back else self._alive)
