@@ -190,11 +190,34 @@ def test_raw_characters_stay_in_their_string(body, meant):
         # Cut short where more had to come.
         (TEXT[:-1] + ", {", CITIES, TWO, True),
         ("[1, 2,", list_of(INTEGER), [1, 2], True),
+        ('["a", "", b"]', list_of(STRING), ["a", "", "b"], False),
+        ('[""a b, "c"]', list_of(STRING), ["a b", "c"], False),
+        ("1. [2, 3]", list_of(INTEGER), [2, 3], False),
+        ('[{"a": "{x}"}, "a": "{y}"}]', list_of(record(a=STRING)), [{"a": "{x}"}, {"a": "{y}"}], False),
     ],
 )
 def test_json_and_whether_content_was_touched(text, schema, value, content):
     result = mended(text, json_schema=schema)
     assert (json.loads(result.text), touches_content(result)) == (value, content)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('"data": {"y" 274}}', {"data": {"y": 274}}),
+        ('"user": "Ada"{ "price": 1}', {"user": "Ada", "price": 1}),
+        ("7[ 235]", [7, [235]]),
+        ("true, false[ true]", [True, False, [True]]),
+        ("[[false]], [true[]", [[False], [True]]),
+        ('["low, 36.29, "a"]', ["low", 36.29, "a"]),
+        ('["a", {ok}", "b"]', ["a", "{ok}", "b"]),
+        ('["", {ok}"]', ["", "{ok}"]),
+        ('["a"\n b"]', ["a", "b"]),
+    ],
+)
+def test_a_value_is_restored_or_its_loss_is_reported(text, value):
+    result = mended(text, json_schema={"type": "array" if isinstance(value, list) else "object"})
+    assert json.loads(result.text) == value or touches_content(result)
 
 
 @pytest.mark.parametrize(

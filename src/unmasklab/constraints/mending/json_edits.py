@@ -40,6 +40,7 @@ _STARTS = re.compile(rf"""[\[{{(]|(?<!\w)["'“]|{WORD}""")
 _GLUED = re.compile(r'"?(?P<word>[^"\n]{1,200})(?P<colon>"\s*:)?')
 #: Without its opening quote, its closing one would open another string.
 _SOUND_STRING = re.compile(r'"(?![\[{,:])[^"\n]{1,400}"\s*[,:}\]]')
+_EMPTY_STRING = re.compile(r'[,:\[]\s*+("")(?=\s*+[,\]}])')
 _SIGN = re.compile(r"(?:[-−–]\s*\.?|\.)\d")
 _HOLDS_VALUE = re.compile(r"""\w|\[\]|\{\}|["']{2}""")
 #: The start of an item that follows another, or that is left open.
@@ -57,6 +58,8 @@ class JsonEditor:
         self.tiers = [(RESPELL, self._respellings), (REPEAT, self._marks), (DROP, self._content)]
         self._strings: dict[int, list[tuple[TextEdit, str]]] = {}
         self._gaps = {gap.end(): gap.start() for gap in re.finditer(r"[ \t\r\n]+", text)}
+        #: Where the quotes of each empty string stand. Without one of them, it is lost, or joins its neighbours.
+        self._empty_strings = {at for found in _EMPTY_STRING.finditer(text) for at in range(*found.span(1))}
         self._ended: set[Place] = set()
         self._bare_text = text.strip().rstrip(".")
         self._nests = bool(first.read("[") or first.read("{"))
@@ -167,6 +170,8 @@ class JsonEditor:
             yield from self._tried(place, self._unglued(position, place))
         if position < len(self.text):
             for edit in chain(self._repeats(position, place), self._dropped_marks(position, place)):
+                if self.text[position : edit.end] == '"' and position in self._empty_strings:
+                    edit = edit._replace(cost=dropping(1), content=True)
                 yield edit, self._skip(edit.end), place
 
     def _new_marks(self, position: int, place: Place) -> Iterator[TextEdit]:

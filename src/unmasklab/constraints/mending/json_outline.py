@@ -22,6 +22,7 @@ _MORE_VALUES = re.compile(
     r"""|[^\w\[{]*+\w[^\n\[\]{}"]{0,200}+(?:[\]}]|(?<=\w)")"""
 )
 _LITERAL = re.compile(r"""["']|[-+−–]?\.?\d|(?:true|false|null)\Z""")
+_NUMBERING = re.compile(r"\s*+(?:\d++[.):]|[\[(]\d++[\])])\s*+")
 # For each record or row that is dropped, besides its values. So making up what one lacks is cheaper.
 RECORD = 600
 
@@ -36,6 +37,8 @@ class Outline:
         self._value_ends: list[int] = []
         #: Where the numbers, strings and constants in the prose start.
         self._loose: list[int] = []
+        #: Where the prose's other words and its fences start.
+        self._prose: list[int] = []
         #: Where those values start that another follows.
         self._followed: list[int] = []
         #: Where each bracket and comma stands, how many brackets are open after it, and each opening one's partner.
@@ -63,8 +66,8 @@ class Outline:
                     self.values.append(start)
                     self._value_ends.append(piece.end())
                     self._followed += [start] * (after in (",", ":"))
-                elif is_literal:
-                    self._loose.append(start)
+                else:
+                    (self._loose if is_literal else self._prose).append(start)
                 continue
             if first in "[{":
                 opened.append(len(self._marks))
@@ -72,6 +75,7 @@ class Outline:
                 # No bracket stays open past a fence.
                 self.balanced &= not opened
                 opened.clear()
+                self._prose.append(start)
             elif first == ",":
                 self._with_commas.add(self._marks[opened[-1]] if opened else None)
             else:
@@ -132,9 +136,16 @@ class Outline:
     def _trimming(self, start: int, end: int, adjoins: bool, is_bare: bool, more: int = 0, least: int = 0) -> TextEdit:
         """Beside a value that `is_bare` of brackets, any number, string or symbol may belong to it."""
         values = max(self.count(start, end), least)
-        cost = self.dropping(start, end) if adjoins and values else ASIDE * values
         # A lone value that stands apart is a remark, as "[1]" is. Several in a row are another answer.
         is_answer = values > 1 and between(self._followed, start, end) > 0
+        if not is_answer and self._is_torn_off(start, end):
+            adjoins, values = True, values or between(self._loose, start, end)
+        cost = self.dropping(start, end) if adjoins and values else ASIDE * values
         loose = is_bare * (between(self._loose, start, end) + cuts_symbol(self.text, start, end))
         cost += EACH_DROPPED * loose
         return TextEdit(start, end, "", TRIM + more + cost, is_answer or (adjoins and values > 0) or loose > 0)
+
+    def _is_torn_off(self, start: int, end: int) -> bool:
+        """Whether it may be a part of the answer that a lost bracket has left outside: it has no prose."""
+        has_prose = between(self._prose, start, end) or _NUMBERING.fullmatch(self.text, max(start, self.start), end)
+        return not has_prose and (not self.balanced or bool(self._loose))

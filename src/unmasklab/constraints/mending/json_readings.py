@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
-from itertools import islice
+from itertools import accumulate, islice
 
 from unmasklab.constraints.mending.edits import JOIN, MAKE_UP, MARK, RESPELL, TextEdit, dropping
 from unmasklab.constraints.mending.json_outline import FENCE, WORD
@@ -28,6 +28,8 @@ _BORDER = re.compile(
     r"""["'][\s,:\[\]{}]*["']|["']\s*:|["'],(?:\S|\s*\w+:)|["']\s*(?:[-\d.]+|true|false|null),|^\s*[,:}\]]"""
 )
 _CLOSES = re.compile(r"(?<=\S).[\s,:\]}]")
+_OPENS = re.compile(r"(?<=,\s)")
+_LAST_ITEM = re.compile(r",\s*+(?:-?\d[\d.]*+|true|false|null)\Z")
 _OTHER_QUOTE = re.compile(r"""[^"'\n]*["'”](?=\s*[,:}\]])""")
 _UNOPENED = re.compile(r'([^"\n{}\[\]]{1,400})"(?=\s*(?:[,:}\]]|$))')
 _BARE_WORD, _PHRASE = re.compile(WORD), re.compile(r'(?:(?! //| #| /\*)[^"\n{}\[\],]){1,400}')
@@ -81,13 +83,15 @@ def strings(text: str, start: int) -> tuple[list[TextEdit], int]:
 
 def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[int]) -> Iterator[TextEdit]:
     closing, first = QUOTES[opening], start + len(opening)
+    # No key tells where a list's next item starts, so a string there may easily take it in.
+    is_item = text[max(start - 80, 0) : start].rstrip()[-1:] not in ("", ":")
     ends = [at for at in bare[1:] if _AFTER_VALUE.match(text, at + len(closing))]
     # An escaped quote can close a path, but is the last resort.
     last_resort = [at for at in escaped if _DELIMITER.match(text, at + 1)][:1]
     for end in dict.fromkeys(bare[:1] + ends[:MOST_ENDS] + ends[-MOST_ENDS:] + last_resort):
         body, raw = text[first:end], bisect_left(bare, end)
         # JSON and calls that a string quotes have borders of their own.
-        is_code = body[:1] + body[-1:] in ("{}", "[]") or (raw % 2 == 0 and body.count("(") == body.count(")") > 0)
+        is_code = _is_one_bracket(body) or (raw % 2 == 0 and body.count("(") == body.count(")") > 0)
         joins = len(_BORDER.findall(body)) if raw and not is_code else 0
         cost = RESPELL + RAW_PAIR * min(raw // 2, MOST_ENDS) + MARK * (end in last_resort)
         if raw % 2:
@@ -95,7 +99,10 @@ def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[
             cost += RAW_QUOTE * (2 if text[bare[raw - 1] - 1].isspace() or text[bare[raw - 1] + 1] == "," else 1)
         # The first quote of a pair opens something. One that looks like a closing one may end this string.
         may_join = raw > 1 and not is_code and _CLOSES.match(text, bare[0]) is not None
+        # And the second closes something. One that looks like an opening one may start the next string.
+        may_join |= not is_code and any(_OPENS.match(text, at) for at in bare[1:raw:2])
         cost += dropping(3) * joins or (JOIN + MARK) * may_join
+        may_join |= is_item and raw > 0 and not is_code and (raw % 2 == 1 or "\n" in body or '", ' in body)
         yield TextEdit(start, end + len(closing), _unescaped(body), cost, joins > 0 or may_join, True)
     # A quote before a delimiter closes a string, and opens none.
     stop = bare[0] if bare else len(text)
@@ -103,9 +110,17 @@ def _opened(text: str, start: int, opening: str, bare: list[int], escaped: list[
         return
     for rank, end in enumerate(_open_ends(text, first, stop)):
         # A string that the text's end cuts short has lost some of its content.
-        yield TextEdit(start, end, _unescaped(text[first:end]), UNCLOSED + rank, end == len(text), True)
+        loses = end == len(text) or (is_item and _LAST_ITEM.search(text, first, end) is not None)
+        yield TextEdit(start, end, _unescaped(text[first:end]), UNCLOSED + rank, loses, True)
     if other := _OTHER_QUOTE.match(text, first, stop):
         yield TextEdit(start, other.end(), _unescaped(other[0][:-1]), OTHER_QUOTE, False, True)
+
+
+def _is_one_bracket(body: str) -> bool:
+    """Whether it starts with a bracket that stays open up to its end."""
+    if body[:1] + body[-1:] not in ("{}", "[]"):
+        return False
+    return all(accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", body[:-1])))
 
 
 def _quotes(text: str, first: int, closing: str) -> tuple[list[int], list[int]]:
