@@ -6,8 +6,8 @@ the first column): an item's origin is the stack.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
 
 from unmasklab.constraints.terms.patterns import PatternTerms
 from unmasklab.constraints.terms.terms import EMPTY, NEVER, NOTHING, Moves, Term, either
@@ -40,10 +40,9 @@ class _Grammar:
         ways += [(head, 0, body) for head, bodies in rules.items() for body in bodies]
         #: The fewest bytes of each symbol.
         self.widths = defaultdict(lambda: NEVER, least_costs(ways))
+        #: The fewest bytes of a row of symbols.
+        self.width = cache(lambda symbols: sum(self.widths[symbol] for symbol in symbols))
         self.rules = {head: [body for body in bodies if self.width(body) < NEVER] for head, bodies in rules.items()}
-
-    def width(self, symbols: SymbolNames) -> int:
-        return sum(self.widths[symbol] for symbol in symbols)
 
 
 class _Column(Term):
@@ -52,22 +51,23 @@ class _Column(Term):
     def __init__(self, grammar: _Grammar, begun: frozenset[EarleyItem]) -> None:
         self.grammar, self.begun = grammar, begun
         self.accepts = any(head == WHOLE and grammar.width(rest) == 0 for head, rest, _ in begun)
-        self.least = min(grammar.width(rest) + (origin.owed[head] if origin else 0) for head, rest, origin in begun)
+        self.least = self._least_of(begun)
 
     @cached_property
-    def waiting(self) -> dict[str, list[EarleyItem]]:
+    def waiting(self) -> dict[str, set[EarleyItem]]:
         """For each symbol that may come next, the items as they are once it is read."""
-        waiting: dict[str, list[EarleyItem]] = {}
+        waiting: dict[str, set[EarleyItem]] = {}
         items, seen = list(self.begun), set(self.begun)
         for head, rest, origin in items:
             if not rest:
                 continue
-            waiting.setdefault(rest[0], []).append((head, rest[1:], origin or (None if head == WHOLE else self)))
-            fresh: set[EarleyItem] = {(rest[0], body, None) for body in self.grammar.rules.get(rest[0], ())}
-            if self.grammar.widths[rest[0]] == 0:
-                fresh.add((head, rest[1:], origin))
-            items += fresh - seen
-            seen |= fresh
+            if rest[0] not in waiting:
+                waiting[rest[0]] = set()
+                items += [(rest[0], body, None) for body in self.grammar.rules.get(rest[0], ())]
+            waiting[rest[0]].add((head, rest[1:], origin or (None if head == WHOLE else self)))
+            if self.grammar.widths[rest[0]] == 0 and (passed := (head, rest[1:], origin)) not in seen:
+                items.append(passed)
+                seen.add(passed)
         return waiting
 
     @cached_property
@@ -75,10 +75,14 @@ class _Column(Term):
         """For each symbol that begins here, the fewest bytes that must follow it."""
         ways: list[tuple[str, int, SymbolNames]] = []
         for symbol, items in self.waiting.items():
-            for head, rest, origin in items:
-                earlier = origin.owed[head] if origin and origin is not self else 0
-                ways.append((symbol, self.grammar.width(rest) + earlier, (head,) if origin is self else ()))
-        return dict.fromkeys(self.waiting, NEVER) | least_costs(ways)
+            ways += [(symbol, self.grammar.width(rest), (head,)) for head, rest, origin in items if origin is self]
+            ways.append((symbol, self._least_of(item for item in items if item[2] is not self), ()))
+        return least_costs(ways)
+
+    def _least_of(self, items: Iterable[EarleyItem]) -> int:
+        """The fewest bytes that finish the text, by one of these items that began earlier."""
+        width = self.grammar.width
+        return min([width(rest) + (origin.owed[head] if origin else 0) for head, rest, origin in items], default=NEVER)
 
     def find_moves(self) -> Moves:
         terminals = self.grammar.terminals
@@ -88,10 +92,10 @@ class _Column(Term):
     def _after(self, terminal: str) -> Term:
         """The next column. Each item that may end with the terminal wakes those that waited for its head."""
         items = list(self.waiting[terminal])
-        seen = set(items)
+        seen, width = set(items), self.grammar.width
         for head, rest, origin in items:
-            if origin and self.grammar.width(rest) == 0:
-                fresh = set(origin.waiting[head]) - seen
+            if origin and width(rest) == 0:
+                fresh = origin.waiting[head] - seen
                 items += fresh
                 seen |= fresh
         begun = frozenset(item for item in items if item[1] or item[0] == WHOLE)

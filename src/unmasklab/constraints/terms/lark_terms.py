@@ -22,8 +22,9 @@ from unmasklab.runtime.files import reading_from
 # Lark's ESCAPED_STRING stops early by a lazy repeat and a look-behind. The second says the same without them.
 _LAZY_STRING, _PLAIN_STRING = r'".*?(?<!\\)(\\\\)*?"', r'"(?:[^"\\\n]|\\.)*"'
 _INLINE = "grammar.lark"
-# Up to this length, Earley's parser is done before a large grammar's LALR tables are built.
-SHORT_TEXT = 200
+# Up to the first length, Earley's parser is done before a large grammar's LALR tables are built. A small grammar's are
+# built at once, and pay from the second length on, since Earley's time grows as its cube where the rules are ambiguous.
+SHORT_TEXT, VERY_SHORT_TEXT = 200, 20
 
 
 def read_grammar(grammar: str | os.PathLike[str]) -> tuple[Term, Callable[[str], bool]]:
@@ -50,11 +51,11 @@ def _from_lark(grammar: LarkGrammar) -> tuple[Term, Callable[[str], bool]]:
     _check_depth(grammar, rules)
     terminals = {name: _terminal(regex) for name, regex in grammar.patterns.items()}
     term, parser = grammar_term(grammar.options.start, rules, terminals, grammar.ignored), grammar.parser()
-    quick_parser = cache(grammar.quick_parser)
+    quick_parser, short = cache(grammar.quick_parser), min(SHORT_TEXT, VERY_SHORT_TEXT + len(grammar.rules))
 
     @lru_cache(maxsize=256)
     def accepts(text: str) -> bool:
-        if len(text) > SHORT_TEXT and (quick := quick_parser()) and _parses(quick, text):
+        if len(text) > short and (quick := quick_parser()) and _parses(quick, text):
             return True
         if len(text) > MAX_EARLEY_CHARACTERS:
             raise InputError(
