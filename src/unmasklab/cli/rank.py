@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from unmasklab.cli import flags
 from unmasklab.cli.printing import notice, number, print_json, print_line, print_table
 from unmasklab.runtime.outputs import check_writable
+from unmasklab.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from unmasklab.figures.panels import Panel
@@ -103,7 +104,8 @@ def rank(
         samples=samples,
         seeds=[seed],
     )
-    cells = cells_of([grid])
+    with progress_bar("fitting the n-gram", None):
+        cells = cells_of([grid])
     series = {spec: columns["series"] for spec, columns in series_columns(cell.decoder for cell in cells).items()}
     settings = Counter(series.values())
     choosing = [cell.changed(seed=seed + 1).checked() for cell in cells if settings[series[cell.decoder]] > 1]
