@@ -27,7 +27,7 @@ def test_passes_count_and_a_held_out_seed_chooses_the_best_sound_decoder():
 
 def test_a_difference_within_the_noise_wins_nothing():
     contests = [Contest("L1", [row("uniform", 2, 2, 0.5), row("ancestral", 2, 2, ours)]) for ours in (0.52, 0.9, 0.9)]
-    assert processes.tally(contests, "ancestral", PLAIN) == {"more": 12, "less": 0, "level": 6}
+    assert processes.tally(contests, "ancestral", PLAIN) == {"wins": ["L1"] * 12, "losses": []}
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,9 @@ def test_a_difference_within_the_noise_wins_nothing():
     ],
 )
 def test_what_renoise_is_found_to_be(accuracy, collapsed, distance, finding):
-    contest = Contest("L1", [row("renoise", 48, 12, accuracy, collapsed=collapsed, tv_at_least=distance)])
+    contest = Contest(
+        "L1", [row("renoise", 48, 12, accuracy, collapsed=collapsed, marginal_tv=distance, marginal_tv_floor=0.05)]
+    )
     assert f" {finding}" in f" {contest.renoise_finding}"
 
 

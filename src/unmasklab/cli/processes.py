@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FIGURE_FILE = "processes.png"
 PRINTED_BUDGETS = (4, 16, 64)
-_DIVERSITY = ("accuracy", "nfe_all", "distinct", "distinct_exact", "tv_at_least")
+_DIVERSITY = ("accuracy", "nfe_all", "distinct", "distinct_exact", "marginal_tv", "marginal_tv_floor", "tv_at_least")
 
 
 def processes(
@@ -49,7 +49,8 @@ def processes(
         print_json({**tables, "verdicts": verdicts(found), "caveat": CAVEAT, "figure": str(figure)})
         return
     print_line("Accuracy within a number of passes:")
-    _print_lines([line for line in accuracies if line["passes"] in PRINTED_BUDGETS])
+    printed = [line for line in accuracies if line["passes"] in PRINTED_BUDGETS]
+    _print_lines([line | {"best is": line["best is"].partition(":")[0]} for line in printed])
     print_line("Validity and diversity of renoise, as DiffusionGemma runs it and at temperature 1:")
     _print_lines(diversities)
     print_line(
@@ -64,7 +65,7 @@ def _accuracies(found: Sequence["Contest"]) -> list["Row"]:
     return [
         {"grammar": contest.label, "passes": budget}
         | {name: contest.within(name, budget)["accuracy"] for name in CONTENDERS}
-        | {"best masked is": contest.within(BEST, budget)["decoder"]}
+        | {"best is": contest.within(BEST, budget)["decoder"]}
         for contest in found
         for budget in BUDGETS
     ]

@@ -9,10 +9,10 @@ from matplotlib.image import AxesImage
 
 from unmasklab.bench.scores import ACCURACY
 from unmasklab.core.arrays import Floats
-from unmasklab.figures.panels import Panel, costs_of, pass_budgets
+from unmasklab.figures.panels import Panel, caveat_of, costs_of, pass_budgets
 from unmasklab.figures.rankings import standings
 from unmasklab.figures.series import setting_text
-from unmasklab.figures.style import TEXT_WIDTH, blank_figure
+from unmasklab.figures.style import TEXT_WIDTH, add_legend, blank_figure
 
 #: Panels side by side, whose winners' names still fit.
 MOST_ACROSS = 6
@@ -35,6 +35,7 @@ def best_decoders(panels: Sequence[Panel]) -> Figure:
         image = _draw_best(ax, panels, cost, budgets[cost])
         ax.set_ylabel(f"at most this many\n{label}")
     figure.colorbar(image, ax=figure.axes, label="accuracy, categorical", location="bottom", aspect=40, pad=0.02)
+    add_legend(figure, [], caveat_of(panels))
     return figure
 
 

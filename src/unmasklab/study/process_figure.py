@@ -10,8 +10,9 @@ from unmasklab.bench.table import Row
 from unmasklab.figures.curves import COLLAPSED_KEY
 from unmasklab.figures.panels import cost_of
 from unmasklab.figures.style import SHARE_LIMITS, add_legend, blank_figure, key, log_cost_axis
+from unmasklab.metrics.marginal_distance import FEWEST_SAMPLES
 from unmasklab.oracle.uniform_state import CAVEAT
-from unmasklab.study.processes import BEST, BUDGETS, PLAIN, Contest
+from unmasklab.study.processes import BEST, BUDGETS, PLAIN, Contest, skew
 
 UNCOOLED_NAME = "renoise at temperature 1"
 _LOOKS = {
@@ -21,8 +22,6 @@ _LOOKS = {
     "renoise": {"color": "#d55e00", "marker": "D"},
 }
 _UNCOOLED_COLOUR = "#f0b98a"
-#: Fewer valid samples say little about diversity.
-LEAST_VALID = 30
 
 
 def process_figure(contests: Sequence[Contest]) -> Figure:
@@ -36,14 +35,15 @@ def process_figure(contests: Sequence[Contest]) -> Figure:
     lower.suptitle("Is renoise valid only because it collapses? Each decoder has its largest budget.", weight="bold")
     measures: dict[str, Callable[[Row], float]] = {
         "accuracy": lambda row: row["accuracy"],
-        "distinct valid strings,\nas a share of an exact sampler's": _distinct_share,
-        "total variation from the target,\nat least (lower is better)": lambda row: row["tv_at_least"],
+        "distinct valid strings, as a\nshare of an exact sampler's": _distinct_share,
+        "error in token frequencies, as a\nmultiple of an exact sampler's": skew,
+        "total variation from the\ntarget, at least": lambda row: row["tv_at_least"],
     }
-    for ax, (title, measure) in zip(lower.subplots(1, 3), measures.items(), strict=True):
+    for ax, (title, measure) in zip(lower.subplots(1, len(measures)), measures.items(), strict=True):
         _draw_bars(ax, contests, title, measure)
     keys = [key(name, linestyle="-", **look) for name, look in _LOOKS.items()]
-    keys += [key(UNCOOLED_NAME, color=_UNCOOLED_COLOUR, linestyle="-", linewidth=6), key(**COLLAPSED_KEY)]
-    method = f"Bands are 95% intervals. A dash stands for fewer than {LEAST_VALID} valid samples."
+    keys += [key(UNCOOLED_NAME, color=_UNCOOLED_COLOUR, marker="s", markersize=7), key(**COLLAPSED_KEY)]
+    method = f"Bands are 95% intervals. A dash stands for fewer than {FEWEST_SAMPLES} valid samples."
     add_legend(figure, keys, CAVEAT, method)
     return figure
 
@@ -61,14 +61,17 @@ def _draw_accuracy(ax: Axes, contest: Contest) -> None:
         for x, row in zip(passes, rows, strict=True):
             if row["collapsed"]:
                 ax.plot(x, row["accuracy"], markerfacecolor="white", **look)
-    grammar, length = contest.renoise["grammar"].replace("_", " "), contest.renoise["length"]
+    grammar, length = (
+        contest.renoise["grammar"].replace("_", " ").replace("parentheses and ", ""),
+        contest.renoise["length"],
+    )
     ax.set(title=f"{contest.label} {grammar}, l = {length}", xlabel="passes", ylabel="accuracy", ylim=SHARE_LIMITS)
     log_cost_axis(ax)
     ax.set_xlim(0.8 * BUDGETS[0], 1.2 * BUDGETS[-1])
 
 
 def _distinct_share(row: Row) -> float:
-    return row["distinct"] / row["distinct_exact"] if row["valid"] >= LEAST_VALID else np.nan
+    return row["distinct"] / row["distinct_exact"] if row["valid"] >= FEWEST_SAMPLES else np.nan
 
 
 def _draw_bars(ax: Axes, contests: Sequence[Contest], title: str, measure: Callable[[Row], float]) -> None:

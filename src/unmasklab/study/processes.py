@@ -1,8 +1,8 @@
 """Masked against uniform-state diffusion on the study's grammars: the cells, and what they say."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import nan
 
 from unmasklab.bench.cell import Cell
 from unmasklab.bench.grid import Grid, cells_of
@@ -16,7 +16,7 @@ from unmasklab.targets.built_in.library import BY_LABEL
 #: In passes.
 BUDGETS = (2, 4, 8, 16, 32, 64)
 #: `uniform` pays nothing for an empty step, so it needs more steps than passes to use up a budget.
-PLAIN_STEPS = (*BUDGETS, 18, 80, 256, 1024)
+PLAIN_STEPS = (*BUDGETS, 18, 78, 256, 1024)
 MASKED_FIELD = (
     *("random", "halton", "dus", "gaussian:sigma=10", "eb:gamma=0.1", "ar"),
     *("bisect", "bisect:gamma=0.5", "bisect:gamma=2", "bisect:gamma=8"),
@@ -26,8 +26,8 @@ RENOISE_STEPS = (2, 4, 8, 16, 32, 48)
 UNCOOLED = "renoise:hot=1,cold=1"
 PLAIN, BEST = "masked uniform", "best masked"
 CONTENDERS = (PLAIN, BEST, "ancestral", "renoise")
-#: Invalid samples alone give a distance of 1 − accuracy. One that is this much more shows skewed valid samples.
-SKEW = 0.05
+#: Valid samples are skewed if their token frequencies are this many times as far off as an exact sampler's.
+SKEW = 3
 
 
 def process_cells(samples: int = SAMPLES) -> list[Cell]:
@@ -92,8 +92,14 @@ class Contest:
             return "often invalid"
         if row["collapsed"]:
             return "valid, but collapsed"
-        is_skewed = row["tv_at_least"] > 1 - row["accuracy"] + SKEW
-        return "valid and not collapsed, but skewed" if is_skewed else "valid, with no collapse or skew found"
+        if skew(row) > SKEW:
+            return "valid and not collapsed, but its token frequencies are skewed"
+        return "valid, with no collapse or skew found"
+
+
+def skew(row: Row) -> float:
+    """NaN where the valid samples are too few to tell."""
+    return row["marginal_tv"] / row["marginal_tv_floor"] if row["marginal_tv_floor"] else nan
 
 
 def contests(rows: Sequence[Row]) -> list[Contest]:
@@ -102,16 +108,17 @@ def contests(rows: Sequence[Row]) -> list[Contest]:
     return [Contest(label, [row for row in rows if row["grammar"] == BY_LABEL[label].name]) for label in LENGTHS]
 
 
-def tally(found: Sequence[Contest], ours: str, theirs: str) -> dict[str, int]:
-    """At how many grammars and budgets `ours` is more accurate than `theirs`, less so, or within the noise of it."""
-    counts = Counter(dict.fromkeys(("more", "less", "level"), 0))
+def tally(found: Sequence[Contest], ours: str, theirs: str) -> dict[str, list[str]]:
+    """A grammar's label for each budget at which `ours` wins or loses in accuracy, by more than the noise."""
+    cases: dict[str, list[str]] = {"wins": [], "losses": []}
     for contest in found:
         for budget in BUDGETS:
             one, other = (ACCURACY.estimate(contest.within(name, budget)) for name in (ours, theirs))
             assert one
             assert other
-            counts["level" if not differ(one, other) else "more" if one[0] > other[0] else "less"] += 1
-    return dict(counts)
+            if differ(one, other):
+                cases["wins" if one[0] > other[0] else "losses"].append(contest.label)
+    return cases
 
 
 def verdicts(found: Sequence[Contest]) -> list[str]:
@@ -119,12 +126,16 @@ def verdicts(found: Sequence[Contest]) -> list[str]:
     lines = []
     for ours in CONTENDERS[2:]:
         for theirs in CONTENDERS[:2]:
-            counts = tally(found, ours, theirs)
+            cases = tally(found, ours, theirs)
             lines.append(
-                f"Against {theirs}, {ours} breaks syntax less in {counts['more']} of {sum(counts.values())} cases, "
-                f"and more in {counts['less']}."
+                f"Against {theirs}, {ours} breaks syntax less in {len(cases['wins'])} of {len(found) * len(BUDGETS)} "
+                f"cases{_where(cases['wins'])}, and more in {len(cases['losses'])}{_where(cases['losses'])}."
             )
     for finding in dict.fromkeys(contest.renoise_finding for contest in found):
         labels = ", ".join(contest.label for contest in found if contest.renoise_finding == finding)
         lines.append(f"On {labels}, renoise is {finding}.")
     return lines
+
+
+def _where(labels: Sequence[str]) -> str:
+    return f" (on {', '.join(dict.fromkeys(labels))})" if labels else ""
