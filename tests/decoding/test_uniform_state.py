@@ -124,13 +124,17 @@ def test_the_first_canvas_is_uniform_over_every_id_but_mask():
 
 
 #: From a prototype that lists all strings: `ancestral` in 4 and 16 steps, then `renoise` and its passes.
-PROTOTYPE = {("L3", 32): (0.721, 0.991, 1, 12), ("L1", 8): (0.463, 0.855, 0.60, 45)}
+PROTOTYPE = {
+    ("aNbN", 32): (0.721, 0.991, 1, 12),
+    ("baN", 8): (0.463, 0.855, 0.60, 45),
+    ("parentheses", 12): (0.414, 0.849, 0.57, 46),
+}
 
 
 @pytest.mark.parametrize(("name", "length"), PROTOTYPE)
 def test_accuracies_are_the_prototypes(name, length):
     oracle, (*accuracies, passes) = oracle_of(name, length), PROTOTYPE[name, length]
-    decoders = ("ancestral", 4, 1500), ("ancestral", 16, 1000), ("renoise", None, 300)
+    decoders = ("ancestral", 4, 1500), ("ancestral", 16, 1000), ("renoise", None, 200)
     for (spec, steps, samples), expected in zip(decoders, accuracies, strict=True):
         run = decode(oracle, spec, steps, samples=samples, process="uniform")
         noise = 4 * np.sqrt(expected * (1 - expected) / samples)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unmasklab.core.arrays import Canvases, Floats, SlotFlags, Table
+from unmasklab.core.matrices import any_in_row
 from unmasklab.core.sampling import token_law
 from unmasklab.core.view import Step
 from unmasklab.decoding.chance import Chance
@@ -17,7 +18,8 @@ def noise_row(vocab_size: int, mask_id: int) -> Floats:
 
 def drawn_at(where: SlotFlags, rows: Floats, chance: Chance) -> Writes:
     """A token for each true entry of `where`, from its own one of `rows`. The sampler has no say."""
-    return Writes(*np.nonzero(where), tokens_at(rows, 1 - chance.uniform(where.shape)[where]))
+    row, slot = np.nonzero(where)
+    return Writes(row, slot, tokens_at(rows, 1 - chance.uniform(where.shape)[where]))
 
 
 class UniformTurn(Turn):
@@ -53,6 +55,6 @@ class UniformTurn(Turn):
         if self._prediction is not None:
             return token_law(self._prediction.probabilities()[where], self.chance.sampler)
         # Rows that draw nothing pay for no pass.
-        busy = where.any(axis=1)
+        busy = any_in_row(where)
         prediction = self._call(self.batch.canvas[busy], busy, None if step.t is None else step.t[busy])
         return token_law(prediction.probabilities()[where[busy]], self.chance.sampler)

@@ -17,7 +17,7 @@ from unmasklab.bench.table import Row
 from unmasklab.decoders.schedules import Gaussian
 from unmasklab.figures.curves import COLLAPSED_KEY, draw_points
 from unmasklab.figures.maps import heat_map
-from unmasklab.figures.panels import SAMPLERS, Panel, step_cost
+from unmasklab.figures.panels import SAMPLERS, Panel, caveat_of, step_cost
 from unmasklab.figures.series import SYMBOLS, setting_order, setting_text, shown_settings
 from unmasklab.figures.style import (
     COLUMN_WIDTH,
@@ -111,7 +111,7 @@ def parity(panels: Sequence[Panel]) -> Figure:
             ax.set_title(f"{panel.title}\n{columns[x]}")
             ax.axhline(0.5, color="#555555", linestyle=":", linewidth=1)
     log_cost_axis(grid[0, 0])
-    add_legend(figure, [*series_keys(panels), key("chance", linestyle=":"), key(**COLLAPSED_KEY)])
+    add_legend(figure, [*series_keys(panels), key("chance", linestyle=":"), key(**COLLAPSED_KEY)], caveat_of(panels))
     return figure
 
 

@@ -1,6 +1,7 @@
 """The one figure of masked against uniform-state diffusion."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ from unmasklab.oracle.uniform_state import CAVEAT
 from unmasklab.study.processes import BEST, BUDGETS, PLAIN, Contest, skew
 
 UNCOOLED_NAME = "renoise at temperature 1"
-_LOOKS = {
+_LOOKS: dict[str, dict[str, Any]] = {
     PLAIN: {"color": "#0072b2", "marker": "o"},
     BEST: {"color": "#000000", "marker": "s"},
     "ancestral": {"color": "#009e73", "marker": "^"},
@@ -26,7 +27,8 @@ _UNCOOLED_COLOUR = "#f0b98a"
 
 def process_figure(contests: Sequence[Contest]) -> Figure:
     figure = blank_figure(3, 2.15)
-    upper, lower = figure.subfigures(2, height_ratios=[2, 1.1])
+    rows = figure.add_gridspec(2, height_ratios=[2, 1.1])
+    upper, lower = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     upper.suptitle("At equal passes, which process breaks syntax less?", weight="bold")
     axes = upper.subplots(2, 3, sharex=True, sharey=True)
     for ax, contest in zip(axes.flat, contests, strict=True):
