@@ -74,7 +74,7 @@ def main():
     with TemporaryDirectory() as folder:
         on_a_model(folder)
     print(f"{'2,000 samples of 256 slots, in 8 steps':<46}{'coupled':>15}{'plain':>15}")
-    for grammar, spec in (("aNbN", "left"), ("L1", "left"), ("stdlib", "confidence")):
+    for grammar, spec in (("aNbN", "left"), ("L1", "left")):
         on_the_bench(grammar, spec)
 
 

@@ -89,7 +89,7 @@ def test_the_errors_in_nats_add_up_to_the_laws_divergence(anbn, temperature):
 
 
 def test_the_law_follows_context_too(chain):
-    sampler, decoder = ul.Sampler(couple="context"), ul.load_decoder("random", 2)
+    sampler, decoder = ul.Sampler(couple="context,strength=0.6"), ul.load_decoder("random", 2)
     law = ul.law(chain, decoder, sampler=sampler, prompts="canvas:aa")
     start = chain.grammar.vocabulary.parse("aa", 5)
     tokens = ul.decode(chain, decoder, sampler=sampler, canvas=start, samples=4_000).tokens

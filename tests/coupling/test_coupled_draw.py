@@ -183,7 +183,7 @@ def test_logits_on_a_device_draw_as_a_table_does(tmp_path, monkeypatch, name):
 def test_a_text_is_coupled_by_kneser_ney_over_the_file_and_its_own_canvas(tmp_path, monkeypatch, has_file):
     monkeypatch.setattr(samplers, "FOR_SYMBOLS", FOR_TEXT)
     world = World(tmp_path, slots=8, size=6, spread=0.3)
-    sampler = world.sampler() if has_file else ul.Sampler(couple="context")
+    sampler = world.sampler() if has_file else ul.Sampler(couple="context,strength=0.6")
     canvases = np.array([[0, 1, 0, 1, 5, 2, 6, 6], [2, 2, 3, 4, 0, 5, 6, 6]])
     tokens = decode(world.denoiser, "left", 1, sampler=sampler, canvas=canvases.repeat(8_000, axis=0)).tokens
     for canvas, drawn in zip(canvases, np.split(tokens[:, 6:], 2), strict=True):

@@ -34,6 +34,8 @@ class Recipe(NamedTuple):
 
 #: A tokenizer's pairs are sparse, and from other texts than the one being written, which tends to repeat itself.
 FOR_TEXT = Recipe(strength=0.6, discount=0.75, canvas_weight=100.0, reach=FURTHEST)
+#: A canvas alone has too few pairs to be trusted as much.
+FOR_CONTEXT = FOR_TEXT._replace(strength=0.3)
 #: A target's few symbols can be counted well. With many counts this is P(b | a) / P(b), which makes a chain exact.
 FOR_SYMBOLS = Recipe(strength=1.0, discount=0.0, canvas_weight=0.0, reach=1)
 #: What is left of the strength for each slot that lies between a pair.

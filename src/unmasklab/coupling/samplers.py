@@ -8,7 +8,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import CONTEXT, TARGET, CoupleSpec, Sampler
 from unmasklab.coupling.counts import NO_COUNTS
-from unmasklab.coupling.lifts import FOR_SYMBOLS, FOR_TEXT, Lift
+from unmasklab.coupling.lifts import FOR_CONTEXT, FOR_SYMBOLS, FOR_TEXT, Lift
 from unmasklab.coupling.sources import counts_in, target_counts
 from unmasklab.coupling.spelling import spelling_of
 
@@ -30,7 +30,7 @@ def coupled(sampler: Sampler, denoiser: Denoiser) -> Sampler:
 
 def _lift_for(spec: CoupleSpec, denoiser: Denoiser) -> Lift:
     if spec.file == CONTEXT:
-        counts, recipe = NO_COUNTS, FOR_TEXT
+        counts, recipe = NO_COUNTS, FOR_CONTEXT
     elif spec.file == TARGET:
         counts, recipe = target_counts(denoiser), FOR_SYMBOLS
     else:
