@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -12,7 +12,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.limits import MAX_CONFIG_BYTES
 
 BYTE_ORDER_MARK = "\ufeff"
-#: Files' contents, by their paths as given.
+#: Files' contents, by their paths as given, and what is `recorded`.
 Snapshot = dict[str, bytes]
 _snapshot: ContextVar[Snapshot | None] = ContextVar("snapshot", default=None)
 
@@ -28,6 +28,16 @@ def reading_from(snapshot: Snapshot) -> Iterator[None]:
         yield
     finally:
         _snapshot.reset(token)
+
+
+def recorded(key: str, find: Callable[[], bytes]) -> bytes:
+    """Content that another machine would not find by a path, such as a download. A snapshot keeps it under `key`."""
+    snapshot = _snapshot.get()
+    if snapshot is None:
+        return find()
+    if key not in snapshot:
+        snapshot[key] = find()
+    return snapshot[key]
 
 
 def read_bytes(path: Path, most_bytes: int | None = None) -> bytes:

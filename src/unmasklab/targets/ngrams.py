@@ -14,7 +14,7 @@ from unmasklab.core.limits import MAX_CORPUS_BYTES, MAX_ORDER, MAX_SYMBOLS
 from unmasklab.core.settings import one_of
 from unmasklab.core.specs import OfFile, Options
 from unmasklab.runtime.files import BYTE_ORDER_MARK, as_text, digest, read_bytes
-from unmasklab.targets.corpus import SPLITTERS, pieces, stdlib_text
+from unmasklab.targets.corpus import SPLITTERS, pieces, stdlib_text, tokenizer_json
 from unmasklab.targets.files.other_forms import refuse_models
 from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.ngram_fit import fit_ngram
@@ -67,6 +67,10 @@ class Fit(Options):
             fingerprint=digest(fitted_to + stream.astype("<u2").tobytes()),
         )
 
+    def _tokenizer_json(self) -> bytes | None:
+        """Part of a cache's key, so that an edit is seen, and a sweep's snapshot gets it even from a cached fit."""
+        return tokenizer_json(self.tokenizer) if self.tokenizer else None
+
     def _passages(self, text: str) -> list[Sequence[str]]:
         split = pieces(self.tokenizer) if self.tokenizer else SPLITTERS[self.by]
         if not self.lines:
@@ -82,7 +86,7 @@ class NGramFile(Fit, OfFile):
     spelt: ClassVar[tuple[str, ...]] = ("order",)
 
     def load(self, name: str) -> Grammar:
-        return _fitted_to_file(self, read_bytes(self.file, MAX_CORPUS_BYTES), name)
+        return _fitted_to_file(self, read_bytes(self.file, MAX_CORPUS_BYTES), name, self._tokenizer_json())
 
 
 class Stdlib(Fit):
@@ -90,13 +94,15 @@ class Stdlib(Fit):
     vocab: int = Field(default=32, ge=2, le=MAX_SYMBOLS)
 
     def load(self, name: str) -> Grammar:
-        return _fitted(self, stdlib_text(), name)
-
-
-_fitted = lru_cache(maxsize=8)(Fit.fitted)
+        return _fitted(self, stdlib_text(), name, self._tokenizer_json())
 
 
 @lru_cache(maxsize=8)
-def _fitted_to_file(options: NGramFile, content: bytes, name: str) -> Grammar:
+def _fitted(options: Fit, text: str, name: str, tokenizer: bytes | None) -> Grammar:
+    return options.fitted(text, name)
+
+
+@lru_cache(maxsize=8)
+def _fitted_to_file(options: NGramFile, content: bytes, name: str, tokenizer: bytes | None) -> Grammar:
     """Kept by its bytes, since every cell of a sweep loads it, and decoding a long text takes longer than a cell."""
     return options.fitted(as_text(content, options.file), name)
