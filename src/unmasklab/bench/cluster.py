@@ -109,6 +109,8 @@ class _Sender:
                 outcome = future.result()
             except KilledWorker:
                 outcome = LOST
+            # Or Dask would compute it again when the worker that holds it is lost.
+            future.release()
             yield number_of.pop(future), outcome
             submit(1)
 
