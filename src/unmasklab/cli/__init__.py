@@ -55,47 +55,34 @@ VALID = Group(
 )
 STUDY = Group("Without a command, as in the study", sort_key=3)
 OTHER = Group("About", sort_key=4)
-#: By use, each command with the line that lists it. The command's own help goes on with its docstring.
-COMMANDS: dict[Group, list[tuple[Callable[..., None], str]]] = {
-    DESIGN: [
-        (cells.sample, "Try one sampler on a grammar, and see what it writes."),
-        (sweeps.sweep, "Measure many samplers and settings into one table."),
-        (sweeps.report, "Turn results into figures and a web page."),
-        (rank.rank, "Find out which samplers suit your own text."),
-        (plans.plan, "Search for the best order in which to reveal tokens."),
-        (law.law, "Work out the exact chance of each output of a sampler."),
-        (cells.marginals, "Show which tokens can fill the blanks of a string."),
-        (networks.train, "Train a small network on a grammar."),
-        (networks.eval, "Measure how often a trained network is right."),
-        (networks.investigate, "Find out whether the network or the sampler is at fault."),
-        (processes.processes, "Compare masked with uniform-state diffusion."),
-        (sweeps.reproduce, "Repeat the study that this tool grew from."),
-    ],
-    RUN: [
-        (generation.generate, "Write text with a pretrained model."),
-        (split.split, "Measure what revealing many tokens at once costs a model."),
-        (forecast.forecast, "Estimate a large model's accuracy without running it."),
-        (code_eval.app, "Score a model's code on HumanEval."),
-        (lm_eval.app, "Score a model on GSM8K and other benchmarks."),
-    ],
-    VALID: [
-        (mend.mend, "Repair any model's text to fit a schema or a grammar."),
-    ],
-}
-
-
-def _add_commands() -> None:
-    app["--help"].group = app["--version"].group = OTHER
-    for group, commands in COMMANDS.items():
-        for order, (command, line) in enumerate(commands):
-            if isinstance(command, App):
-                command.help, command.group, command.sort_key = line, group, order
-                app.command(command)
-            else:
-                app.command(command, help=f"{line}\n\n{inspect.getdoc(command)}", group=group, sort_key=order)
-
-
-_add_commands()
+#: Each command with its use, and the line that lists it. The command's own help goes on with its docstring.
+COMMANDS: list[tuple[Group, Callable[..., None], str]] = [
+    (DESIGN, cells.sample, "Try one sampler on a grammar, and see what it writes."),
+    (DESIGN, sweeps.sweep, "Measure many samplers and settings into one table."),
+    (DESIGN, sweeps.report, "Turn results into figures and a web page."),
+    (DESIGN, rank.rank, "Find out which samplers suit your own text."),
+    (DESIGN, plans.plan, "Search for the best order in which to reveal tokens."),
+    (DESIGN, law.law, "Work out the exact chance of each output of a sampler."),
+    (DESIGN, cells.marginals, "Show which tokens can fill the blanks of a string."),
+    (DESIGN, networks.train, "Train a small network on a grammar."),
+    (DESIGN, networks.eval, "Measure how often a trained network is right."),
+    (DESIGN, networks.investigate, "Find out whether the network or the sampler is at fault."),
+    (DESIGN, processes.processes, "Compare masked with uniform-state diffusion."),
+    (DESIGN, sweeps.reproduce, "Repeat the study that this tool grew from."),
+    (RUN, generation.generate, "Write text with a pretrained model."),
+    (RUN, split.split, "Measure what revealing many tokens at once costs a model."),
+    (RUN, forecast.forecast, "Estimate a large model's accuracy without running it."),
+    (RUN, code_eval.app, "Score a model's code on HumanEval."),
+    (RUN, lm_eval.app, "Score a model on GSM8K and other benchmarks."),
+    (VALID, mend.mend, "Repair any model's text to fit a schema or a grammar."),
+]
+for order, (group, command, line) in enumerate(COMMANDS):
+    if isinstance(command, App):
+        command.help, command.group, command.sort_key = line, group, order
+        app.command(command)
+    else:
+        app.command(command, help=f"{line}\n\n{inspect.getdoc(command)}", group=group, sort_key=order)
+app["--help"].group = app["--version"].group = OTHER
 
 
 @app.default

@@ -55,7 +55,7 @@ def _read(path: Path) -> dict[str, Task]:
             content = gzip.decompress(content)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{path} cannot be unpacked: {error}") from None
-    tasks = {}
+    tasks: dict[str, Task] = {}
     for line, task in parse_json_lines(as_text(content, path), path).items():
         for key, kind in _KEYS.items():
             if not isinstance(task, dict) or not isinstance(task.get(key), kind):
