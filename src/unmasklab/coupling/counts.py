@@ -44,9 +44,9 @@ class PairCounts:
         return digest(self.pairs.astype("<i8").tobytes() + self.counts.astype("<f8").tobytes())
 
     def as_file(self) -> bytes:
-        file, facts = io.BytesIO(), {"spelling": self.spelling, "size": self.size}
-        pairs = self.pairs.astype(np.int32)
-        np.savez_compressed(file, format=FORMAT, format_version=VERSION, pairs=pairs, counts=self.counts, **facts)
+        file = io.BytesIO()
+        arrays: dict[str, Any] = {"pairs": self.pairs.astype(np.int32), "counts": self.counts, "size": self.size}
+        np.savez_compressed(file, format=FORMAT, format_version=VERSION, spelling=self.spelling, **arrays)
         return file.getvalue()
 
 

@@ -92,7 +92,8 @@ class Table:
         found = (row * size + canvas[row, slot]) * size + canvas[row, slot + distance]
         distinct, times = np.unique(found, return_counts=True)
         row, keys = np.divmod(distinct, size**2)
-        pairs = _Pairs(row.searchsorted(np.arange(len(canvas) + 1)), keys // size, keys % size, weight * times)
+        starts = row.searchsorted(np.arange(len(canvas) + 1))
+        pairs = _Pairs(starts, keys // size, keys % size, weight * times.astype(np.float64))
         return OwnPairs(pairs, self._keys[self._keys.searchsorted(keys)] != keys)
 
     def lifts(self, left: Tokens, right: Tokens, own: OwnPairs, rows: Ints) -> Annotated[Floats, "pair a b"]:

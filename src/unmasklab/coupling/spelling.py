@@ -28,7 +28,9 @@ class Spelling:
 
 def spelling_of(denoiser: Denoiser) -> Spelling:
     size = denoiser.vocab_size
-    if hasattr(codec := getattr(denoiser, "codec", None), "encode_all"):
+    # A pretrained model's class lies in a layer above, and would import torch.
+    codec: Any = getattr(denoiser, "codec", None)
+    if hasattr(codec, "encode_all"):
         return Spelling(codec.fingerprint, codec.size, True, partial(_by_tokenizer, codec))
     if oracle := oracle_behind(denoiser):
         vocabulary = oracle.grammar.vocabulary

@@ -53,8 +53,9 @@ class ModelArguments(Settings):
         if str(own.get("batch_size")).startswith("auto"):
             raise InputError("the batch size is not found automatically; give --batch_size a number")
         if "couple" in own:
-            coupling = {key: own.pop(key) for key in ("strength", "field") if key in own}
-            own["couple"] = str(CoupleSpec(**parse_options(str(own["couple"]), CoupleSpec.first) | coupling))
+            coupling: dict[str, Any] = parse_options(str(own["couple"]), CoupleSpec.first)
+            coupling |= {key: own.pop(key) for key in ("strength", "field") if key in own}
+            own["couple"] = str(CoupleSpec(**coupling))
         split_off = [key for key in own if key not in {*cls.model_fields, *cls.synonyms}]
         spec = str(own.get("decoder", cls.model_fields["decoder"].default))
         if "=" not in spec:
