@@ -163,7 +163,5 @@ def test_results_of_later_formats_open_and_resume(cli, here, sample, name):
     shutil.copy(SAMPLES / "results_v2/grid.yaml", here)
     (here / "results").mkdir()
     shutil.copy(SAMPLES / sample / name, here / "results")
-    # Release 0.2.0 gave a cell with prompts intervals that may be too narrow.
-    kept = 4 if sample == "results_v2" else 5
-    assert json.loads(cli(*SWEEP, "--json"))["ran"] == 5 - kept
-    assert read_results(here / "results/results.csv")[:kept] == rows[:kept]
+    assert json.loads(cli(*SWEEP, "--json"))["ran"] == 0
+    assert read_results(here / "results/results.csv") == rows

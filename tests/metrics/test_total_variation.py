@@ -77,8 +77,7 @@ def test_a_sweep_fills_it_in_and_keeps_the_rest(cli, tmp_path, name):
         0,
     ]
     filled = ul.read_results(tmp_path)
-    # The last row is outdated, and so is measured anew.
-    assert filled.drop("tv_at_least")[:4].equals(ul.read_results(sample).drop("tv_at_least")[:4])
+    assert filled.drop("tv_at_least").equals(ul.read_results(sample).drop("tv_at_least"))
     assert filled["tv_at_least"].equals(ul.sweep(sample / "grid.yaml", tv_at_least=True)["tv_at_least"])
     assert filled["tv_at_least"][0] > 0.4
     assert ul.sweep(sample / "grid.yaml")["tv_at_least"].null_count() == 5

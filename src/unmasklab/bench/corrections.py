@@ -17,7 +17,6 @@ REASONS = {
     "decoder": "their decoder's passes may not all have been counted",
     "nfe": "their decoder's passes were not all counted",
     "accuracy": "their decoder now gives other samples",
-    "intervals": "their intervals did not allow for rare, costly strings, and may be too narrow",
     "subclass": "their decoder or denoiser may have been measured as the built-in class that it changes",
 }
 

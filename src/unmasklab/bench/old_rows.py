@@ -7,8 +7,6 @@ from pathlib import Path
 from unmasklab.bench.objects import PREFIX
 from unmasklab.core.errors import InputError
 from unmasklab.decoders.specs import decoder_file
-from unmasklab.languages.automaton import Automaton
-from unmasklab.languages.context_free import ContextFree
 from unmasklab.runtime.csv_format import Row
 from unmasklab.runtime.files import digest, read_text
 from unmasklab.runtime.helpers import helpers_of
@@ -54,25 +52,10 @@ def _doubt_of_version_2(row: Row) -> str | None:
         return "subclass"
     # And a subclass of Oracle passed for exact.
     may_be_oracle = denoiser.startswith(PREFIX) or _may_mention(plugin_file(denoiser), "Oracle", inputs)
-    if may_be_oracle and row["learning_error"] == 0:
-        return "subclass"
-    return "intervals" if row["prompts"] or _may_be_weighted(row["grammar"]) else None
+    return "subclass" if may_be_oracle and row["learning_error"] == 0 else None
 
 
-def _may_be_weighted(name: str) -> bool:
-    if has_patterns(name):
-        return False
-    if file := plugin_file(name):
-        return _may_mention(file, "targets|load_grammar|Grammar")
-    # To load one of these would be in vain, or could run a file, or take long.
-    if name.startswith((PREFIX, "ngram", "stdlib")) or name.endswith(".py"):
-        return True
-    with suppress(InputError):
-        return not isinstance(load_grammar(name).definition, Automaton | ContextFree)
-    return True
-
-
-def _may_mention(file: Path | None, names: str, inputs: str | None = None) -> bool:
+def _may_mention(file: Path | None, names: str, inputs: str | None) -> bool:
     """Whether a user's file or a helper of it has one of the `names`. One that is gone, or edited since, may have."""
     if file is None:
         return False
