@@ -62,7 +62,7 @@ def test_further_calls_count_canvases_and_rounds_and_stop_no_sample():
     assert (run.nfe.tolist(), run.rounds.tolist(), run.dead_end.any()) == ([3, 1, 2], [2, 1, 2], False)
 
 
-def test_a_time_is_used_or_warned_of():
+def test_a_time_is_used_or_refused():
     def late(view):
         return ul.Step(reveal=view.best(view.prediction.entropy()), t=np.array([0.25]))
 
@@ -70,7 +70,7 @@ def test_a_time_is_used_or_warned_of():
         view.t = np.array([0.25])
         return late(view)
 
-    with pytest.warns(UserWarning, match="set view.t"):
+    with pytest.raises(ul.InputError, match=r"set view\.t"):
         ul.decode(coins(0.5), decoder_of(late))
     ul.decode(denoiser := coins(0.5), decoder_of(early))
     assert denoiser.calls[0][1] == 0.25
@@ -230,14 +230,24 @@ def test_noise_gives_the_rows_law_whatever_the_batch():
     assert chisquare(np.bincount(many @ [3, 1]), expected).pvalue > 1e-3
 
 
-def test_a_time_that_is_set_on_the_view_too_late_is_warned_of():
-    class Late(ul.Decoder):
-        def step(self, view):
-            entropy, view.t = view.prediction.entropy(), 0.5
-            return ul.Step(reveal=view.best(entropy))
+@pytest.mark.filterwarnings("error")
+def test_a_time_that_comes_too_late_is_refused_only_where_the_denoiser_reads_it():
+    def late(view):
+        entropy, view.t = view.prediction.entropy(), 0.5
+        return ul.Step(reveal=view.best(entropy))
 
-    with pytest.warns(UserWarning, match="did not get that time"):
-        ul.decode(oracle_of("L3", 4), Late())
+    class Late(ul.UniformStateDecoder):
+        def step(self, view):
+            return late(view)
+
+    oracle = oracle_of("L3", 2)
+    flat = ul.as_denoiser(lambda canvas: np.zeros((*canvas.shape, 6)), MASK, 6, oracle.blank)
+    for ignores_time in (oracle, oracle.imperfect(slip=0.1), flat):
+        assert ul.decode(ignores_time, decoder_of(late)).nfe == 3
+    assert ul.decode(oracle.uniform_state(timeless=True), Late(steps=2), process="uniform").nfe == 2
+    for use in (ul.decode, ul.law):
+        with pytest.raises(ul.InputError, match=r"Late read view.prediction .* did not get that time"):
+            use(oracle, Late(steps=2), process="uniform")
 
 
 @pytest.mark.parametrize("undo", [{"remask": np.ones((1, 4), bool)}, {"tokens": np.full((1, 4), A)}], ids=str)

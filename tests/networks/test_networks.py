@@ -53,7 +53,7 @@ def test_what_each_network_sees(architecture):
     rows = network(canvas, torch.tensor([0.5, 0.5, 0.5, 0.5, 0.9])).softmax(2)[:, 5]
     left, right, itself, time = (bool((row - rows[0]).abs().max() > 1e-6) for row in rows[1:])
     assert (left, right, itself) == (True, architecture in BIDIRECTIONAL, architecture in BIDIRECTIONAL)
-    assert time == (architecture == "timestep")
+    assert time == (architecture == "timestep") == NetworkDenoiser(network, oracle_of("L1", 8)).reads_time
     assert (rows[:, MASK] == 0).all()
 
 

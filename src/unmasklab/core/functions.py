@@ -64,6 +64,8 @@ def as_denoiser(
 
 
 class FunctionDenoiser(Denoiser):
+    reads_time = False
+
     def __init__(self, function: Callable[[Any], Any], ids: _Ids, starts: Canvases | None) -> None:
         self.function, self.mask_id, self.vocab_size = function, ids.mask_id, ids.vocab_size
         self.blank = None if starts is None else starts[0].copy()

@@ -87,6 +87,11 @@ class Denoiser(ABC):
         """Whether its rows are the target's own marginals, whatever the time. Decoders see this as `View.exact`."""
         return False
 
+    @property
+    def reads_time(self) -> bool:
+        """Whether `t` may change its rows. A subclass that ignores `t` can say `reads_time = False`."""
+        return not self.gives_exact_rows()
+
     def attention_blocks_of(self, canvas: Canvases) -> SlotInts | None:
         """For a block-causal model, each slot's block. A decoder without a `block` of its own takes them in turn."""
         return None

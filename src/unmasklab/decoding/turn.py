@@ -1,6 +1,5 @@
 """One step of one batch: the decoder's choice, and the counted calls of the denoiser that it takes."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -85,12 +84,8 @@ class Turn:
         batch.memory = check_memory(decoder, view.state, len(batch.samples))
         if step.t is None and view.t is not None:
             step = replace(step, t=np.broadcast_to(view.t, len(batch.samples)).astype(np.float64))
-        if step.t is not None and self._prediction is not None and not np.all(step.t == self._time):
-            warnings.warn(
-                f"the decoder {type(decoder).__name__} read view.prediction before it gave the time, so the "
-                "denoiser did not get that time; set view.t before reading the prediction",
-                stacklevel=2,
-            )
+        if step.t is not None and self._prediction is not None:
+            self._check_time_was_used(step.t)
         if step.tokens is not None or step.remask is not None:
             self._refuse_coupling()
             self.chance.allow_own_tokens()
@@ -157,6 +152,14 @@ class Turn:
         if self.setup.guard is not None:
             return self.setup.guard.restrict(prediction, canvas.copy(), self.batch.samples[rows])
         return uniform_at_dead_ends(prediction, self.mask_id) if self.takes_back else prediction
+
+    def _check_time_was_used(self, t: RowFloats) -> None:
+        if self.setup.denoiser.reads_time and not np.all(t == self._time):
+            raise fault(
+                self.setup.decoder,
+                "read view.prediction or view.drawn before it gave the time, so the denoiser did not get that time; "
+                "set view.t first",
+            )
 
     def _refuse_coupling(self) -> None:
         if self.chance.sampler.couple is not None:

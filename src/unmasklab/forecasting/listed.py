@@ -24,6 +24,7 @@ class ListedOracle(Denoiser):
 
     mask_id = MASK
     end_ids = (EOS,)
+    reads_time = False
 
     def __init__(self, prompts: Sequence[Ints], profile: Profile, rng: np.random.Generator) -> None:
         self._prompts, self._profile, self._seed = prompts, profile, int(rng.integers(2**62))

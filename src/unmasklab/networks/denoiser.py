@@ -36,6 +36,10 @@ class NetworkDenoiser(Denoiser):
         self.mask_id, self.vocab_size, self.blank = MASK, oracle.vocab_size, oracle.blank
         self.lessons = lessons
 
+    @property
+    def reads_time(self) -> bool:
+        return self._network.embed_time is not None
+
     def holdout(self) -> Holdout | None:
         """Tells the strings that it was trained on from the others, if that is known."""
         return self.lessons.holdout(self.oracle) if self.lessons else None

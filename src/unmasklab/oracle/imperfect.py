@@ -47,6 +47,7 @@ class ImperfectOracle(Denoiser):
     """Made by `Oracle.imperfect`."""
 
     blank: Ints
+    reads_time = False
 
     def __init__(self, oracle: ExactDenoiser, flaws: Flaws, seed: int) -> None:
         self.oracle, self.flaws, self.seed = oracle, flaws, seed

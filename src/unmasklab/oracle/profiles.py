@@ -86,6 +86,7 @@ class ProfiledOracle(Denoiser):
     """Any oracle under a profile. The seed fixes its tastes and its noise, as training fixes a network's."""
 
     blank: Ints
+    reads_time = False
 
     def __init__(self, oracle: ExactDenoiser, profile: Profile, seed: int) -> None:
         self.oracle, self.profile, self.seed = oracle, profile, seed

@@ -34,6 +34,10 @@ class UniformStateOracle(Denoiser):
     def __repr__(self) -> str:
         return f"{self.oracle!r}.uniform_state(timeless={self.timeless})"
 
+    @property
+    def reads_time(self) -> bool:
+        return not self.timeless
+
     def posterior(self, canvas: ArrayLike, t: ArrayLike | None = None, given: ArrayLike | None = None) -> Table:
         """Each slot's probability of each clean token, given a noisy canvas.
 

@@ -34,6 +34,7 @@ class PretrainedModel(Denoiser):
     """Canvases may have any width. A shorter row is filled up with `PADDING`, which the network never attends to."""
 
     cache: str | None = None
+    reads_time = False
 
     def __init__(
         self, name: str, network: Any, codec: Codec, family: Family, facts: Facts, compiled: Any = None

@@ -19,6 +19,8 @@ SlotSummaries = np.ndarray[tuple[int, ...], np.dtype[np.void]]
 class Memo(Denoiser):
     """A denoiser that ignores time, on canvases of the one text `target`. `seen` may outlive it."""
 
+    reads_time = False
+
     def __init__(self, denoiser: Denoiser, target: Ints, seen: MutableMapping[bytes, bytes] | None = None) -> None:
         self.denoiser, self.target, self.seen = denoiser, target, {} if seen is None else seen
         self.mask_id, self.vocab_size = denoiser.mask_id, denoiser.vocab_size
