@@ -14,6 +14,8 @@ from scipy.stats import chisquare
 from support import decode, oracle_of
 
 import unmasklab as ul
+from unmasklab.bench import sweep
+from unmasklab.bench.cell import Cell
 from unmasklab.bench.denoisers import load_denoiser
 from unmasklab.decoders.specs import BUILT_IN
 
@@ -181,3 +183,10 @@ def test_the_first_format_of_counts_opens_and_damage_is_named(anbn):
     with pytest.raises(ul.InputError, match="left as it is"):
         ul.count_pairs(anbn, "texts.txt", "texts.txt")
     ul.count_pairs(anbn, ["ab"], shutil.copy(SAMPLE, "ours.npz"))
+
+
+def test_the_file_travels_with_its_cell():
+    cell = Cell(grammar="aNbN", length=6, decoder="left", steps=1, couple="texts.txt", samples=20).checked()
+    (_, task), _ = sweep._with_their_files([cell.changed(couple=None), cell])
+    Path("texts.txt").unlink()
+    assert sweep._measure(task, with_tv=False)["couple"] == "texts.txt"
