@@ -166,7 +166,7 @@ def test_raw_characters_stay_in_their_string(body, meant):
         ('{"n": 1,000}', record(n=INTEGER), {"n": 1000}, True),
         ('{"n": <5}', record(n=INTEGER), {"n": 5}, True),
         ("!true", BOOLEAN, True, True),
-        ("not true", BOOLEAN, True, True),
+        ("quite true", BOOLEAN, True, True),
         ("<answer>5</answer>", INTEGER, 5, False),
         ('{"on": "2024-1-5"}', record(on=STRING | {"format": "date"}), {"on": "2024-01-05"}, False),
         *((f'"{word}"', {"enum": [label, "other"]}, label, True) for word, label in NEAR_LABELS),
@@ -234,7 +234,9 @@ def test_a_value_is_restored_or_its_loss_is_reported(text, value):
         ("-5", {"regex": r"\d+"}, "5", True),
         ("1,234", {"regex": r"\d+"}, "1234", True),
         ("**Green**.", {"choices": ["red", "green"]}, "green", False),
-        ("not red", {"choices": ["red", "green"]}, "red", True),
+        ("dark red", {"choices": ["red", "green"]}, "red", True),
+        ("I am not sure but it is red", {"choices": ["red", "green"]}, "red", True),
+        ("Not red", {"choices": ["not red", "red"]}, "not red", False),
         ("SELECT a FROM t WHERE x != 1;", {"grammar": SQL}, "SELECT a FROM t WHERE x = 1;", True),
         ("SELECT a FROM t WHERE x > 1;", {"grammar": SQL}, "SELECT a FROM t WHERE x = 1;", True),
         *((word, {"choices": [label, "other"]}, label, True) for word, label in NEAR_LABELS),
@@ -267,6 +269,20 @@ def test_prose_never_becomes_an_answer(text, constraint):
     with pytest.raises(ul.InputError, match="nothing of the text can be kept") as caught:
         ul.mend(text, **constraint)
     assert caught.value.text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "constraint"),
+    [
+        ("not red", {"choices": ["red", "green"]}),
+        ("The review isn't very positive.", {"choices": ["positive", "negative"]}),
+        ("not true", {"json_schema": BOOLEAN}),
+        ("It is never 42", {"regex": r"\d+"}),
+    ],
+)
+def test_a_denial_is_not_trimmed_away(text, constraint):
+    with pytest.raises(ul.InputError, match="the text denies"):
+        ul.mend(text, **constraint)
 
 
 def test_a_numbered_list_is_not_cut_down_in_silence():

@@ -15,6 +15,8 @@ from unmasklab.core.errors import InputError
 
 # The share of their characters that a text and its replacement have in common, below which it is no misspelling.
 LEAST_LIKENESS = 0.5
+# A denial in English, at most one word before the end of a text.
+_DENIAL = re.compile(r"""(?i)(\b(not|never|neither|nor)|n['’]t) +(\w+ +)?["'*`]*\Z""")
 _CALL = re.compile(r"""\bname["']?\s*:\s*["']?([\w.-]+)""")
 
 
@@ -65,6 +67,7 @@ def mend(
         mended = mend_text(constraint, text, max_cost=max_cost)
         if constraint.notation != "json_schema":
             _refuse_if_made_up(text, mended)
+        _refuse_if_denied(text, mended)
         return mended
     offered = read_tools(tools)
     mended = mend_call(call_constraint(offered), text, max_cost=max_cost)
@@ -84,6 +87,13 @@ def _refuse_if_made_up(text: str, mended: Mended) -> None:
     likeness = Indel.normalized_similarity(text.strip().casefold(), mended.text.casefold())
     if is_replaced and any(map(str.isalpha, text)) and likeness < LEAST_LIKENESS:
         raise Unmendable(f"nothing of the text can be kept; the nearest valid text is {mended.text!r:.80}", text)
+
+
+def _refuse_if_denied(text: str, mended: Mended) -> None:
+    """Trimming "it is not red" to "red" would turn the answer round."""
+    opening = next((repair.before for repair in mended.repairs if repair.start == 0), "")
+    if _DENIAL.search(opening) and not mended.text.startswith(("{", "[")):
+        raise Unmendable(f"the text denies {mended.text!r:.80}, which is the nearest valid text", text)
 
 
 def mend_call(
