@@ -10,6 +10,8 @@ from scipy.stats import chisquare
 from support import decode, oracle_of
 
 import unmasklab as ul
+from unmasklab.cli.trace import trace
+from unmasklab.decoding.processes import UniformProcess
 from unmasklab.oracle.dense.engine import DenseEngine
 from unmasklab.targets.grammar import Grammar
 from unmasklab.targets.vocabulary import Vocabulary
@@ -246,6 +248,33 @@ def test_stepping_gives_the_run_of_decode():
     while not state.done:
         state = ul.step(state)
     assert (state.tokens == ul.decode(oracle, decoder, samples=5, process="uniform").tokens).all()
+
+
+def test_a_large_run_keeps_the_history_of_its_first_samples_and_the_same_results(monkeypatch):
+    oracle = oracle_of("L1", 8)
+    whole = decode(oracle, "renoise", 12, samples=40, process="uniform")
+    monkeypatch.setattr(UniformProcess, "most_taken_back", 500)
+    run = decode(oracle, "renoise", 12, samples=40, process="uniform")
+    assert len(run.taken_back) <= 500 < len(whole.taken_back)
+    assert 0 < run.traced < 40
+    assert (run.tokens == whole.tokens).all()
+    assert (run.steps_run == whole.steps_run).all()
+    for step in range(13):
+        assert (run.traced_part().canvas_after(step) == whole.canvas_after(step)[: run.traced]).all()
+    with pytest.raises(ul.InputError, match=f"only its first {run.traced} samples"):
+        run.canvas_after(0)
+    assert "Step 0 is noise" in next(trace(oracle, run))
+    monkeypatch.setattr(UniformProcess, "most_taken_back", 5)
+    assert "too many tokens" in next(trace(oracle, decode(oracle, "renoise", 12, samples=2, process="uniform")))
+
+
+def test_a_prompt_without_a_completion_is_a_dead_end_and_not_noise():
+    oracle = oracle_of("aNbN", 4)
+    prompts = np.array([oracle.grammar.vocabulary.parse(text, 4) for text in ("ba", "aab")])
+    run = decode(oracle, "ancestral", 4, canvas=prompts, process="uniform")
+    assert (run.dead_end.tolist(), oracle.is_valid(run.tokens).tolist()) == ([True, False], [False, True])
+    assert (run.tokens[0] == prompts[0]).all()
+    assert (run.prompts == prompts).all()
 
 
 def test_what_cannot_apply_is_refused():

@@ -109,7 +109,7 @@ def sample_prompt_set(cell: "Cell", name: str, *, show: bool, json: bool) -> Non
     else:
         print_line(f"{cell}, prompts {name}")
         _print_scores([row])
-        for start, tokens in zip(run.canvas_after(0)[:EXAMPLES], run.tokens, strict=False):
+        for start, tokens in zip(run.prompts[:EXAMPLES], run.tokens, strict=False):
             print_line(
                 " → ".join("".join(cell.oracle().grammar.vocabulary.marks(part[1:])) for part in (start, tokens))
             )

@@ -13,11 +13,14 @@ from unmasklab.targets.vocabulary import MASK
 
 def trace(oracle: Oracle, run: Run) -> Iterator[str]:
     """The lines for the first invalid sample, or for the first sample if all are valid."""
-    return _denoising(oracle, run) if run.process == "uniform" else _unmasking(oracle, run)
+    return _denoising(oracle, run.traced_part()) if run.process == "uniform" else _unmasking(oracle, run)
 
 
 def _denoising(oracle: Oracle, run: Run) -> Iterator[str]:
     """A noisy canvas is seldom valid, so no one step is to blame."""
+    if not len(run.tokens):
+        yield "Even one sample changed too many tokens to show; take fewer steps."
+        return
     valid = oracle.is_valid(run.tokens)
     index = int(np.argmin(valid))
     yield f"Sample {index}, {'valid' if valid[index] else 'invalid'}. Step 0 is noise. ¶ is EOS, ░ is PAD, ¤ any other."

@@ -189,6 +189,7 @@ def step(state: State, *, in_place: bool = False) -> State:
 def begin(setup: Setup, canvas: Canvases, batch_size: int | None = None) -> State:
     """`start`, for parts and canvases that are checked already."""
     record = _blank_record(canvas, setup)
+    PROCESSES[setup.process].stop_hopeless(setup.denoiser, record)
     state = State(_setup=setup, _record=record, _stages=_every_stage(setup, canvas, batch_size))
     state._batch = _next_batch(state)
     return state
@@ -304,7 +305,7 @@ def _write(state: State, turn: Turn, choice: Step, writes: Writes) -> None:
     if setup.decoder.takes_back:
         old = batch.canvas[row, slot]
         lines = np.column_stack([sample, slot, old, record.reveal_step[sample, slot], number]).astype(np.int64)
-        state._taken_back.append(lines[old != record.mask_id])
+        state._keep_taken_back(lines[old != record.mask_id], PROCESSES[setup.process].most_taken_back)
         number = np.where(token == record.mask_id, UNREVEALED, number)
     else:
         record.dead_end[batch.samples] = turn.dead_end

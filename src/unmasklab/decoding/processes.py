@@ -1,8 +1,11 @@
 """The two kinds of diffusion. A process says how a canvas starts, and what a denoiser's row means."""
 
+from math import inf
+
 import numpy as np
 
 from unmasklab.core.errors import InputError, match_name
+from unmasklab.core.limits import MAX_TRACED_CHANGES
 from unmasklab.core.protocols import Denoiser
 from unmasklab.decoding.run import NOISE, Run
 from unmasklab.decoding.state import Batch, Setup
@@ -19,6 +22,8 @@ class Process:
 
     name = "masked"
     turn = Turn
+    #: The lines that `Run.taken_back` may have.
+    most_taken_back: float = inf
 
     def denoiser_from(self, denoiser: Denoiser) -> Denoiser:
         """The denoiser whose rows mean what this process needs."""
@@ -35,6 +40,9 @@ class Process:
     def slots_in_a_batch(self, usual: int, vocab_size: int) -> int:
         return usual
 
+    def stop_hopeless(self, denoiser: Denoiser, record: Run) -> None:
+        """Make dead ends of the prompts without a completion, unless the first pass will."""
+
     def start_canvas(self, setup: Setup, batch: Batch, record: Run) -> None:
         """Turn a batch's masked canvas into its first one."""
 
@@ -44,6 +52,7 @@ class UniformProcess(Process):
 
     name = "uniform"
     turn = UniformTurn
+    most_taken_back = MAX_TRACED_CHANGES
 
     def denoiser_from(self, denoiser: Denoiser) -> Denoiser:
         if isinstance(denoiser, UniformStateOracle):
@@ -62,6 +71,12 @@ class UniformProcess(Process):
     def slots_in_a_batch(self, usual: int, vocab_size: int) -> int:
         # A step holds several whole tables at once, and is slow enough that progress should show between batches.
         return min(usual // 8, TABLE_ENTRIES // vocab_size)
+
+    def stop_hopeless(self, denoiser: Denoiser, record: Run) -> None:
+        # They have no posterior, and their noise must not pass for an output.
+        assert isinstance(denoiser, UniformStateOracle)
+        has_masks = (record.tokens == record.mask_id).any(axis=1)
+        record.dead_end[:] = has_masks & np.isneginf(denoiser.oracle.log_prob(record.tokens))
 
     def start_canvas(self, setup: Setup, batch: Batch, record: Run) -> None:
         rows = np.tile(noise_row(setup.denoiser.vocab_size, record.mask_id), (batch.open.sum(), 1))

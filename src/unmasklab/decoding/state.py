@@ -180,6 +180,7 @@ class State:
     #: Its arrays change in place, and `_taken_back` stands for its own.
     _record: Run
     _taken_back: list[Ints] = field(default_factory=list)
+    _lines_kept: int = 0
     _stages: tuple[Stage, ...]
     _stages_begun: int = 0
     _batch: Batch | None = None
@@ -212,6 +213,18 @@ class State:
             _reviser=self._reviser and self._reviser.copy(),
             _batch=self._batch and self._batch.take(np.arange(len(self._batch.samples))),
         )
+
+    def _keep_taken_back(self, lines: Ints, most: float) -> None:
+        """Add to `Run.taken_back`. Past `most` lines, the later samples are given up, which frees half of them."""
+        if self._record.traced is not None:
+            lines = lines[lines[:, 0] < self._record.traced]
+        self._taken_back.append(lines)
+        self._lines_kept += len(lines)
+        if self._lines_kept > most:
+            traced = int(np.median(np.concatenate([part[:, 0] for part in self._taken_back])))
+            self._record = replace(self._record, traced=traced)
+            self._taken_back = [part[part[:, 0] < traced] for part in self._taken_back]
+            self._lines_kept = sum(map(len, self._taken_back))
 
     def __repr__(self) -> str:
         return f"<State of {len(self._record.tokens)} samples after {self._steps_taken} steps, done={self.done}>"
