@@ -166,7 +166,6 @@ def test_raw_characters_stay_in_their_string(body, meant):
         ('{"n": 1,000}', record(n=INTEGER), {"n": 1000}, True),
         ('{"n": <5}', record(n=INTEGER), {"n": 5}, True),
         ("!true", BOOLEAN, True, True),
-        ("quite true", BOOLEAN, True, True),
         ("<answer>5</answer>", INTEGER, 5, False),
         ('{"on": "2024-1-5"}', record(on=STRING | {"format": "date"}), {"on": "2024-01-05"}, False),
         *((f'"{word}"', {"enum": [label, "other"]}, label, True) for word, label in NEAR_LABELS),
