@@ -277,6 +277,11 @@ def test_a_prompt_without_a_completion_is_a_dead_end_and_not_noise():
     assert (run.prompts == prompts).all()
 
 
+class MaskedWithChances(ul.Decoder):
+    def step(self, view):
+        return ul.Step(reveal=view.masked, chances=view.prediction.probabilities())
+
+
 def test_what_cannot_apply_is_refused():
     oracle, ancestral, masked = oracle_of("L1", 4), ul.load_decoder("ancestral", 4), ul.load_decoder("confidence", 4)
     attempts = {
@@ -284,6 +289,8 @@ def test_what_cannot_apply_is_refused():
         "decoder Confidence is for the process masked": lambda: ul.law(oracle, masked, process="uniform"),
         "decoder renoise is for": lambda: ul.load_decoder("renoise", process="masked"),
         "decoder Ancestral is for": lambda: ul.split_error(oracle, ancestral),
+        "gives `chances`": lambda: ul.decode(oracle, MaskedWithChances()),
+        "only a UniformStateDecoder": lambda: ul.law(oracle, MaskedWithChances()),
         "no guard": lambda: ul.decode(oracle, ancestral, process="uniform", guard=True),
         "exact oracle alone": lambda: ul.decode(oracle.imperfect(slip=0.1), ancestral, process="uniform"),
         "for the process uniform, not masked": lambda: ul.decode(oracle.uniform_state(), masked),

@@ -23,7 +23,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder, Denoiser
 from unmasklab.core.sampling import Sampler, as_sampler
 from unmasklab.decoding.processes import process_named
-from unmasklab.decoding.run import GIVEN, Run
+from unmasklab.decoding.run import Run
 from unmasklab.metrics.accuracy import judge
 from unmasklab.oracle.oracle import Oracle
 from unmasklab.oracle.prompts import PromptsLike
@@ -148,7 +148,7 @@ def _measure_samples(cell: Cell, made: Any) -> table.Row:
 
 def _with_prompts_of(run: Run, cell: Cell) -> Cell:
     """The checked cell. It keeps the name of its prompts where they are the run's."""
-    began, checked = np.where(run.reveal_step == GIVEN, run.tokens, run.mask_id), cell.checked()
+    began, checked = run.prompts, cell.checked()
     blank, starts = cell.oracle().blank, checked.starts()
     if (began == (blank if starts is None else starts)).all():
         return checked

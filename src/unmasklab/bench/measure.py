@@ -16,6 +16,7 @@ from unmasklab.core.protocols import Denoiser
 from unmasklab.decoders.schedules import Schedule
 from unmasklab.decoding.forced import LooksAtDraws
 from unmasklab.decoding.loop import Progress, decode
+from unmasklab.decoding.processes import process_named
 from unmasklab.decoding.run import Run
 from unmasklab.metrics.accuracy import Verdicts, judge
 from unmasklab.metrics.batching import chooses_by_canvas, in_proportion
@@ -79,7 +80,7 @@ def _repeated(run: Run, samples: int) -> Run:
 
 def may_have_errors(cell: Cell) -> bool:
     """The errors in nats follow categorical draws at masked slots."""
-    return cell.sampler == "categorical" and cell.process == "masked"
+    return cell.sampler == "categorical" and process_named(cell.process).has_errors_in_nats
 
 
 def split_cell(cell: Cell, denoiser: Denoiser, progress: Progress | None = None) -> ErrorSplit | None:

@@ -122,21 +122,22 @@ def note_unused_steps(steps: int | None, cell: "Cell") -> None:
 
 
 def note_what_the_oracle_lacks(cell: "Cell") -> None:
-    from unmasklab.oracle.uniform_state import CAVEAT
+    from unmasklab.decoding.processes import process_named
 
-    if cell.process == "uniform":
-        print_line(CAVEAT)
+    if caveat := process_named(cell.process).caveat:
+        print_line(caveat)
 
 
 def _check_error_map(path: Path, sampler: str, process: str) -> None:
+    from unmasklab.decoding.processes import process_named
     from unmasklab.figures.pictures import PICTURE
 
     if path.suffix.lower() not in (".png", ".pdf"):
         raise InputError(f"--error-map {path} must end in .png or .pdf")
     if sampler.strip().lower() == "greedy":
         raise InputError("--error-map needs categorical sampling")
-    if process.strip().lower() == "uniform":
-        raise InputError("--error-map needs the errors in nats, which the process uniform does not have")
+    if not process_named(process).has_errors_in_nats:
+        raise InputError(f"--error-map needs the errors in nats, which the process {process} does not have")
     PICTURE.check(path)
 
 
@@ -154,13 +155,14 @@ def _save_error_map(outcome: "MeasuredCell", title: str, path: Path) -> None:
 def _print_measures(outcome: "MeasuredCell") -> None:
     from unmasklab.bench.scores import telling_ties
     from unmasklab.bench.table import SIDES
+    from unmasklab.decoding.processes import process_named
     from unmasklab.metrics.accuracy import RATES
     from unmasklab.metrics.diversity import MEASURES
 
     row = outcome.row
     rates = [(name, row[name], f"95%: {row[name + '_low']:.3f} to {row[name + '_high']:.3f}") for name in RATES]
     costs = [(name, row[name], "") for name in ("dead_ends", "nfe", "rounds", "steps_run")]
-    if row["process"] == "uniform":
+    if process_named(row["process"]).charges_invalid_samples:
         costs.insert(2, ("nfe_all", row["nfe_all"], "with the invalid samples"))
     errors = ["sampling_error"] if row["denoiser"] == "oracle" else ["sampling_error", "learning_error"]
     scores = [(name, row[name], _in_nats(row[name], row[name + "_se"])) for name in errors if row[name] is not None]

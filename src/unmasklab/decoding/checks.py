@@ -78,8 +78,6 @@ def checked_step(decoder: Decoder, step: Step, batch: Batch, writable: SlotFlags
 
 
 def _normalised(decoder: Decoder, chances: Table, used: SlotFlags, mask_id: int) -> Table:
-    if decoder.made_for == "masked":
-        raise fault(decoder, "gives `chances`, which only a UniformStateDecoder may; give `tokens`")
     weights = np.where(used[:, :, None], chances, 1.0)
     weights[:, :, mask_id] = 0
     totals = weights.sum(axis=2, keepdims=True)

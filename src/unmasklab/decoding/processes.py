@@ -12,7 +12,7 @@ from unmasklab.decoding.state import Batch, Setup
 from unmasklab.decoding.turn import Turn
 from unmasklab.decoding.uniform_turn import UniformTurn, drawn_at, noise_row
 from unmasklab.oracle.oracle import Oracle
-from unmasklab.oracle.uniform_state import TIMELESS, UniformStateOracle
+from unmasklab.oracle.uniform_state import CAVEAT, TIMELESS, UniformStateOracle
 
 TABLE_ENTRIES = 2**21
 
@@ -22,6 +22,11 @@ class Process:
 
     name = "masked"
     turn = Turn
+    #: What must stand beside a verdict on this process, if anything.
+    caveat = ""
+    has_errors_in_nats = True
+    #: Whether invalid samples count in a decoder's cost. Here a dead end cuts them short, which would look cheap.
+    charges_invalid_samples = False
     #: The lines that `Run.taken_back` may have.
     most_taken_back: float = inf
 
@@ -52,6 +57,9 @@ class UniformProcess(Process):
 
     name = "uniform"
     turn = UniformTurn
+    caveat = CAVEAT
+    has_errors_in_nats = False
+    charges_invalid_samples = True
     most_taken_back = MAX_TRACED_CHANGES
 
     def denoiser_from(self, denoiser: Denoiser) -> Denoiser:

@@ -93,6 +93,8 @@ class Turn:
 
     def writes(self, step: Step) -> Writes:
         """Where a decoder's own tokens leave the guard no completion, they are dropped, and the sampler draws."""
+        if step.chances is not None:
+            raise fault(self.setup.decoder, "gives `chances`, which only a UniformStateDecoder may; give `tokens`")
         writes, guard, batch = self._unchecked_writes(step), self.setup.guard, self.batch
         if guard is None or step.tokens is None:
             return writes

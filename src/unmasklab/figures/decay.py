@@ -15,6 +15,7 @@ from unmasklab.figures.labels import LineLabels
 from unmasklab.figures.panels import Panel, Setting, cost_of, costs_of
 from unmasklab.figures.style import GREY, add_legend, grid_figure, listed, log_cost_axis, look, panel_height, score_axis
 from unmasklab.oracle.imperfect import Flaws
+from unmasklab.oracle.uniform_state import TIMELESS
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Ladder:
 def ladders(panels: Sequence[Panel]) -> list[Ladder]:
     found: dict[tuple[Setting, str, Flaws], dict[float, Panel]] = defaultdict(dict)
     for panel in panels:
-        flaws = Flaws.of_spec(panel.setting.denoiser) if panel.setting.process == "masked" else None
+        flaws = None if panel.setting.denoiser == TIMELESS else Flaws.of_spec(panel.setting.denoiser)
         if flaws is not None and panel.select(sampler="categorical"):
             for flaw, level in flaws:
                 found[replace(panel.setting, denoiser=""), flaw, flaws.model_copy(update={flaw: 0})][level] = panel

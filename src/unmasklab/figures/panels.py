@@ -14,8 +14,8 @@ from unmasklab.bench.objects import PREFIX
 from unmasklab.bench.pooling import pooled
 from unmasklab.bench.scores import LEARNING, SAMPLING, Score, leading_score
 from unmasklab.bench.table import Row
+from unmasklab.decoding.processes import process_named
 from unmasklab.figures.series import series_columns, series_order, without_plugin_paths
-from unmasklab.oracle.uniform_state import CAVEAT
 from unmasklab.targets.built_in.library import BY_NAME
 
 SAMPLERS = ("categorical", "greedy")
@@ -86,7 +86,7 @@ class Panel:
     @property
     def caveat(self) -> str:
         """What must stand beside a verdict on this panel, if anything."""
-        return CAVEAT if self.setting.process == "uniform" else ""
+        return process_named(self.setting.process).caveat
 
     @property
     def all_valid(self) -> bool:
@@ -194,8 +194,10 @@ def _choosing_seeds(rows: Sequence[Row]) -> dict[tuple[str, str], set[int]]:
 
 
 def with_fair_costs(row: Row) -> Row:
-    """In the process uniform no dead end cuts a sample short, and the invalid ones run longest. So they count too."""
-    return row | {"nfe": row["nfe_all"], "rounds": row["rounds_all"]} if row["process"] == "uniform" else row
+    """Where no dead end cuts a sample short, the invalid ones run longest. So they count too."""
+    if process_named(row["process"]).charges_invalid_samples:
+        return row | {"nfe": row["nfe_all"], "rounds": row["rounds_all"]}
+    return row
 
 
 def step_cost(row: Row) -> float:
