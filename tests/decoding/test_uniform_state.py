@@ -236,10 +236,13 @@ def test_the_law_is_what_sampling_gives(decoder, options):
     assert chisquare(counts, 4000 * chances).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("spec", "steps", "length"), [("ancestral", 4, 128), ("ancestral", 1024, 6)])
-def test_a_long_law_is_refused_before_any_step(spec, steps, length):
+@pytest.mark.parametrize(
+    ("steps", "length", "prompts"), [(4, 128, None), (1024, 6, None), (8, 128, "span:5-5"), (1, 16, "span:2-9")]
+)
+def test_a_long_law_is_refused_before_any_step(steps, length, prompts):
+    oracle, decoder = oracle_of("L1", length), ul.load_decoder("ancestral", steps)
     with pytest.raises(ul.InputError, match="exact law passes the limit"):
-        ul.law(oracle_of("L1", length), ul.load_decoder(spec, steps), process="uniform", progress=pytest.fail)
+        ul.law(oracle, decoder, prompts=prompts, process="uniform", progress=pytest.fail)
 
 
 def test_stepping_gives_the_run_of_decode():

@@ -47,13 +47,15 @@ class Ancestral(UniformStateDecoder):
         t, s = _time_before(view.step, view), _time_before(view.step + 1, view)
         view.t = np.full(len(view.open), t)
         clean = _law(view.prediction, view.sampler)
-        writable = clean.shape[2] - 1
+        noise = 1 / (clean.shape[2] - 1)
         is_old = view.canvas[:, :, None] == np.arange(clean.shape[2])
         # Bayes' rule, summed over the clean token: P(new | clean) · P(old | new) / P(old | clean).
-        weights = clean / ((1 - t) * is_old + t / writable)
-        new_from_clean = (1 - s) * weights + s / writable * weights.sum(axis=2, keepdims=True)
+        old_from_clean = (1 - t) * is_old + t * noise
+        weights = clean / old_from_clean
+        new_from_clean = (1 - s) * weights + s * noise * weights.sum(axis=2, keepdims=True)
         kept = (1 - t) / (1 - s)
-        return Step(reveal=view.open, chances=new_from_clean * (kept * is_old + (1 - kept) / writable))
+        old_from_new = kept * is_old + (1 - kept) * noise
+        return Step(reveal=view.open, chances=new_from_clean * old_from_new)
 
 
 class Renoise(UniformStateDecoder):
@@ -102,7 +104,8 @@ class Renoise(UniformStateDecoder):
         likeliest = settle(view.prediction.probabilities()).argmax(axis=2)
 
         is_sure = entropy.sum(axis=1) / view.masked_at_start < self.sure
-        stops = (likeliest == view.state).all(axis=1) & is_sure | (view.step == view.steps)
+        repeats = (likeliest == view.state).all(axis=1)
+        stops = (repeats & is_sure) | (view.step == view.steps)
         view.state = likeliest
         takes_likeliest = stops[:, None] | (view.sampler.name == "greedy")
         kept = entropy_bounded(view, entropy, self.gamma) | stops[:, None]

@@ -128,7 +128,9 @@ def law(
     outputs: Counter[str] = Counter()
     targets: Counter[str] = Counter()
     accuracy = overlap = kl = 0.0
-    for start, count in zip(*np.unique(starts, axis=0, return_counts=True), strict=True):
+    distinct, counts = np.unique(starts, axis=0, return_counts=True)
+    walk.prepare(distinct)
+    for start, count in zip(distinct, counts, strict=True):
         strings, q = _outputs(walk, start)
         p, share = np.exp(oracle.log_prob(strings) - oracle.log_prob(start[None])), count / len(starts)
         accuracy, overlap = accuracy + share * q.sum(), overlap + share * np.minimum(p, q).sum()

@@ -5,15 +5,17 @@ the slots of the next canvas are independent, so its law is that of the left hal
 sum over all canvases is one matrix product. A decoder with a state has a table for each value of that state.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from unmasklab.core.arrays import Bools, Canvas, Canvases, Floats, Ints, Table
 from unmasklab.core.limits import MAX_LAW_STATES, MAX_LAW_WORK
 from unmasklab.decoding.stages import stages
-from unmasklab.decoding.state import Batch
+from unmasklab.decoding.state import Batch, take_rows
 from unmasklab.decoding.uniform_turn import UniformTurn
 from unmasklab.metrics.law.outcomes import ROOM, TooMany, merge
 from unmasklab.metrics.law.walk import States, Walk, memory_of, too_large
@@ -25,50 +27,63 @@ TERMS_AN_ENTRY = 1_000
 
 @dataclass
 class UniformWalk(Walk):
-    work: int = 0
+    #: The work of the first steps of all prompts together.
+    first_work: int = 0
+
+    def prepare(self, starts: Canvases) -> None:
+        ids, entries = self.denoiser.vocab_size - 1, starts.shape[1] * self.denoiser.vocab_size
+        for slots in (starts == MASK).sum(axis=1).tolist():
+            if ids**slots > MAX_LAW_STATES:
+                raise too_large(f"{MAX_LAW_STATES:,} states, with {ids} tokens in each of {slots} noisy slots")
+            self.first_work += ids**slots * (ids**slots + TERMS_AN_ENTRY * entries)
 
     def outputs(self, start: Canvas) -> tuple[Canvases, Floats]:
         canvases = self._every_canvas(start)
-        states = States(canvases, np.full(len(canvases), 1 / len(canvases)), {})
-        finished = states.mass
+        # A prompt that leaves no slot open has no stage, and is its own output.
+        finished = np.ones(1)
         for stage in stages(self.denoiser, self.decoder, start[None]):
             template = Batch.of(stage, start[None], start[None] != MASK, np.zeros(1, int), MASK)
-            finished = self._to_the_end(template, states)
+            finished = self._from_noise(template, canvases)
         valid = self._alive(canvases) & (finished > 0)
         return canvases[valid], finished[valid]
 
     def _every_canvas(self, start: Canvas) -> Canvases:
         """In the order of the table, in which the last open slot changes fastest."""
-        ids, slots = np.delete(np.arange(self.denoiser.vocab_size), MASK), np.flatnonzero(start == MASK)
-        if len(ids) ** len(slots) > MAX_LAW_STATES:
-            raise too_large(f"{MAX_LAW_STATES:,} states, with {len(ids)} tokens in each of {len(slots)} noisy slots")
-        canvases = np.tile(start, (len(ids) ** len(slots), 1))
-        digits = np.arange(len(canvases))[:, None] // len(ids) ** np.arange(len(slots))[::-1] % len(ids)
-        canvases[:, slots] = ids[digits]
+        ids, is_open = np.delete(np.arange(self.denoiser.vocab_size), MASK), start == MASK
+        fillings = list(product(ids.tolist(), repeat=int(is_open.sum())))
+        canvases = np.tile(start, (len(fillings), 1))
+        canvases[:, is_open] = fillings
         return canvases
 
-    def _to_the_end(self, template: Batch, states: States) -> Floats:
-        """From a state for each canvas, the probability that each canvas is the output."""
-        canvases, finished = states.canvas, np.zeros(len(states.mass))
+    def _from_noise(self, template: Batch, canvases: Canvases) -> Floats:
+        """The probability that each canvas is the output."""
+        states, finished = States(canvases, np.full(len(canvases), 1 / len(canvases)), {}), np.zeros(len(canvases))
         while len(states.mass):
-            self._charge(template, len(states.mass), len(canvases))
-            following = states.take(np.arange(0))
+            self._check_work(template, len(states.mass))
+            self.states += len(states.mass)
+            following, unmerged = [], 0
             for after, chances, going in self._choices(template, states):
                 finished += _next_law(after.mass[~going], chances[~going])
-                parts = _by_memory(after.take(np.flatnonzero(going)), chances[going], canvases)
-                for part in parts:
-                    following = self._merged([following, part]) if len(following.mass) else part
-            states, template = following, replace(template, number=template.number + 1)
+                for part in _for_each_memory(after.take(np.flatnonzero(going)), chances[going], canvases):
+                    following.append(part)
+                    unmerged += len(part.mass)
+                    if unmerged > MAX_LAW_STATES:
+                        following, unmerged = [self._merged(following)], 0
+            states = self._merged(following) if following else states.take(np.arange(0))
+            template = replace(template, number=template.number + 1)
             if self.progress:
                 self.progress(1)
         return finished
 
-    def _charge(self, template: Batch, states: int, canvases: int) -> None:
-        """Refuse as soon as the steps that are left would pass the limit."""
-        work = states * (canvases + TERMS_AN_ENTRY * template.canvas.size * self.denoiser.vocab_size)
-        if self.work + work * max(1, (template.steps or 0) - template.number + 1) > MAX_LAW_WORK:
-            raise too_large(f"its work, with {states:,} states a step")
-        self.states, self.work = self.states + states, self.work + work
+    def _check_work(self, template: Batch, states: int) -> None:
+        """Refuse if the steps that are left would pass the limit, where every prompt has as many states a canvas.
+
+        Work that is done does not count, so a refusal comes early or not at all, unless the states keep growing.
+        """
+        canvases = (self.denoiser.vocab_size - 1) ** int(template.open.sum())
+        steps_left = max(1, (template.steps or 0) - template.number + 1)
+        if self.first_work * states / canvases * steps_left > MAX_LAW_WORK:
+            raise too_large(f"its work, with {states:,} states in each of {steps_left:,} steps")
 
     def _choices(self, template: Batch, states: States) -> Iterator[tuple[States, Table, Bools]]:
         """Some states at a time: with their new memory, the laws of their open slots, and which of them go on."""
@@ -84,30 +99,21 @@ class UniformWalk(Walk):
                 continue
             top += size
             assert isinstance(turn, UniformTurn)
-            if len(split.mass) > len(part.mass):
-                self._charge_split(template, len(split.mass) * len(states.mass) // len(part.mass))
+            # A decoder's random choices split each state into several.
+            self._check_work(template, len(states.mass) * len(split.mass) // len(part.mass))
             chances = np.delete(turn.next_chances(step)[:, template.open[0]], MASK, axis=2)
             yield replace(split, memory=memory_of(turn)), chances, turn.going(step)
 
-    def _charge_split(self, template: Batch, outcomes: int) -> None:
-        entries = template.canvas.size * self.denoiser.vocab_size
-        if outcomes * TERMS_AN_ENTRY * entries * (template.steps or 1) > MAX_LAW_WORK:
-            raise too_large(f"its work, with {outcomes:,} outcomes of the decoder's random choices a step")
 
-
-def _by_memory(states: States, chances: Table, canvases: Canvases) -> Iterator[States]:
-    """The states that follow, in parts that are about as large as the limit allows."""
-    keys, parts = states.memory_keys(), []
-    kept, _ = merge(keys, states.mass)
-    for number, first in enumerate(kept, 1):
-        alike = (keys == keys[first]).all(axis=1)
-        mass = _next_law(states.mass[alike], chances[alike])
+def _for_each_memory(states: States, chances: Table, canvases: Canvases) -> Iterator[States]:
+    """The states that follow those with one memory."""
+    groups: dict[bytes, list[int]] = defaultdict(list)
+    for row, key in enumerate(states.memory_keys()):
+        groups[key.tobytes()].append(row)
+    for rows in groups.values():
+        mass = _next_law(states.mass[rows], chances[rows])
         reached = np.flatnonzero(mass)
-        parts.append((np.full(len(reached), first), reached, mass[reached]))
-        if number == len(kept) or sum(len(part[0]) for part in parts) > MAX_LAW_STATES:
-            sources, reached, mass = map(np.concatenate, zip(*parts, strict=True))
-            yield States(canvases[reached], mass, states.take(sources).memory)
-            parts = []
+        yield States(canvases[reached], mass[reached], take_rows(states.memory, np.full(len(reached), rows[0])))
 
 
 def _next_law(mass: Floats, chances: Table) -> Floats:

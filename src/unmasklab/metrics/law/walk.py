@@ -62,6 +62,9 @@ class Walk:
     states: int = 0
     slots_seen: int = 0
 
+    def prepare(self, starts: Canvases) -> None:
+        """Sees all distinct prompts before any work, and may refuse them."""
+
     def outputs(self, start: Canvas) -> tuple[Canvases, Floats]:
         """The valid outputs, and their probabilities."""
         states = States(start[None].copy(), np.ones(1), {})
