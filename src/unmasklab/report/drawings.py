@@ -74,7 +74,7 @@ KINDS = (
         "accuracy_vs_nfe",
         "Accuracy against canvases and rounds",
         "A step that reveals nothing needs no pass. Passes are averaged over valid samples, or over all "
-        "where there is none.",
+        "where there is none and in the process uniform.",
         curves.against_cost,
     ),
     FigureKind(
