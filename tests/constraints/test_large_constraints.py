@@ -16,6 +16,8 @@ from unmasklab.constraints.mending.places import first_place
 from unmasklab.constraints.schemas.forms import Form
 from unmasklab.constraints.terms.terms import LONGEST_LISTED, PIECE, literal, literals
 
+TYPES = {int: "integer", str: "string", bool: "boolean"}
+
 
 def words(count, seed=0):
     rng = random.Random(seed)
@@ -77,6 +79,36 @@ def test_the_work_on_a_union_of_objects_is_linear():
         return calls
 
     assert work(200) < 5 * work(50)
+
+
+def keyed_branches(size):
+    return [
+        {"type": "object", "properties": {f"k{i}": {"type": "integer"}}, "required": [f"k{i}"]} for i in range(size)
+    ]
+
+
+@pytest.mark.parametrize("size", [24, 25])
+def test_a_value_that_fits_two_branches_is_mended_to_fit_one(size):
+    schema = {"type": "array", "items": {"anyOf": [{"type": "null"}, {"oneOf": keyed_branches(size)}]}}
+    given = [{"k3": 1}, {"k22": 2, "k23": 3}, {"k20": 4, "k21": 5}]
+    mended = json.loads(ul.mend(json.dumps(given), json_schema=schema).text)
+    assert jsonschema_rs.is_valid(schema, mended)
+    assert [{key: int(value) for key, value in item.items()} for item in mended] == given
+
+
+def test_a_draw_fits_only_one_branch_of_a_long_union():
+    schema = {"oneOf": keyed_branches(25)}
+    drawn = answer(guard_of(json_schema=schema), '{"k23": 1, "k24": 2}', spare=8)
+    assert jsonschema_rs.is_valid(schema, json.loads(drawn))
+
+
+@pytest.mark.parametrize(("given", "right"), [('"17"', "17"), ("17", '"17"'), ('"true"', "true")])
+def test_a_value_before_its_tag_is_respelt_and_not_made_up(given, right):
+    branches = [{"properties": {"tag": {"const": kind}, "value": {"type": kind}}} for kind in TYPES.values()]
+    text = '{"value": %s, "tag": "%s"}'
+    kind = TYPES[type(json.loads(right))]
+    mended = ul.mend(text % (given, kind), json_schema={"oneOf": branches})
+    assert mended.text == text % (right, kind)
 
 
 @pytest.mark.parametrize("form", ["choices", "enum", "const"])

@@ -69,6 +69,8 @@ class Constraint:
     objection: Callable[[str], str | None] = lambda _: None
     #: The same without that validation, which can judge only a finished text. None if there is none.
     unvalidated: "Constraint | None" = None
+    #: A start that has learnt from refused texts which branches of a `oneOf` overlap. None if the last teaches nothing.
+    start_after: Callable[[Sequence[str]], Context | None] = lambda _: None
 
     def accepts(self, text: str) -> bool:
         return self.fault(text) is None
@@ -220,6 +222,14 @@ def _from_schema(text: str, name: str) -> Constraint:
         starts = [json_start(forms, root) for forms in usable]
     except RecursionError:
         raise InputError(f"{name} is too deeply nested") from None
+
+    def start_after(refused: Sequence[str]) -> Context | None:
+        *earlier, latest = map(judge.clashes, refused)
+        if latest <= set().union(*earlier):
+            return None
+        forms = Forms(Shaper(clashes=latest.union(*earlier)), LONGEST, False)
+        return json_start(forms, root) if forms.least(root) < NEVER else None
+
     members = [
         value for schema in document.schemas for value in schema.keywords.get("enum", [schema.keywords.get("const")])
     ]
@@ -232,6 +242,7 @@ def _from_schema(text: str, name: str) -> Constraint:
         whole=MAX_WHOLE if usable[0].has_few_keys(root, FEW_KEYS) else 0,
         listed=[member for member in members if isinstance(member, str)],
         notice=document.notice(),
+        start_after=start_after,
     )
     return _for_its_size(constraint, sum(len(str(member)) for member in members if member is not None))
 

@@ -136,7 +136,11 @@ class JsonEditor:
                 # No key has a raw quote in it.
                 continue
             if not is_key and (value := other_value(word.strip())) is not None:
-                # A string that may stand as it is stays one.
+                # In a union, a later tag may rule out the type that could still stand here.
+                as_written = self.text[start:end]
+                if value != "null" and as_written in (value, as_json(value)) and place.read(as_written + " "):
+                    yield TextEdit(start, end, value if is_quoted else as_json(value), cost + RESPELL, content, True)
+                # Otherwise a string that may stand as it is stays one.
                 if not (is_quoted and place.read(quoted)):
                     # The comma in a number may be a point, or part two numbers.
                     joins = "," in word and value[0] not in "[{"

@@ -21,6 +21,8 @@ from unmasklab.core.limits import MAX_EARLEY_CHARACTERS, MAX_MEND_CHARACTERS, MA
 
 # So many results are shown to the judge, whose verdict may be stricter than the terms'.
 MOST_JUDGED = 20
+# So often a schema may be compiled again, to keep apart the branches of a `oneOf` that a result fits together.
+MOST_LESSONS = 4
 # What the judge's work on one result counts as, besides a step for each so many characters.
 JUDGE_STEPS, JUDGED_PER_STEP = 1_000, 8
 
@@ -113,6 +115,7 @@ class _Mending:
 
     def as_json(self) -> Mended:
         outline, starts = Outline(self.text), self.constraint.starts
+        turned_down: list[str] = []
         while path := next(self._paths(JsonEditor(self.text, first_place(starts[0]), outline)), None):
             mended = self._only_trimmed(path) or self._result(path)
             if (fault := self._fault(mended)) is None:
@@ -122,9 +125,12 @@ class _Mending:
                 return _with_loss(mended) if outline.is_cut else mended
             if objection := self.constraint.objection(mended.text):
                 raise Unmendable(f"the pydantic model refuses the text: {objection}", self.text)
-            # The second start holds more of the schema. Past it, the value that the judge names has to go.
+            turned_down.append(mended.text)
+            # Later starts hold more of the schema. Past them, the value that the judge names has to go.
             stretch = _source(mended, fault.start), _source(mended, fault.stop - 1) + 1
-            if starts[1:]:
+            if len(turned_down) <= MOST_LESSONS and (wiser := self.constraint.start_after(turned_down)):
+                starts = [wiser]
+            elif starts[1:]:
                 starts = starts[1:2]
             elif stretch in self.refused or not mended.text[: fault.start].strip():
                 shown = f"{mended.text[fault]!r:.80}"

@@ -13,6 +13,7 @@ import jsonschema_rs
 from unmasklab.constraints.schemas.ecma import read_ecma
 from unmasklab.constraints.schemas.keywords import NUMERAL
 from unmasklab.constraints.schemas.schema import Document, Schema, parse_json
+from unmasklab.constraints.schemas.shapes import MOST_RIVALS, Clash
 from unmasklab.core.errors import InputError
 
 # Bytes for a pattern's automaton in the judge. The default is too few for a long repeat of a Unicode property.
@@ -44,11 +45,14 @@ class Judge:
     def __init__(self, document: Document) -> None:
         self._draft, self._numbers = document.draft, {document.root: 0}
         self._targets = [document.root]
+        #: Each list of schemas, by the id of its written form.
+        self._branches: dict[int, list[Schema]] = {}
         try:
             # Writing one target adds those that it refers to.
             definitions = {str(number): self._written(schema) for number, schema in enumerate(self._targets)}
+            self._whole = {"$ref": "#/$defs/0", "$defs": definitions}
             self._validator = jsonschema_rs.Draft202012Validator(
-                {"$ref": "#/$defs/0", "$defs": definitions},
+                self._whole,
                 validate_formats=True,
                 keywords={name: partial(_Keyword, holds) for name, holds in _OWN_KEYWORDS.items()},  # type: ignore[misc]
                 pattern_options=jsonschema_rs.FancyRegexOptions(size_limit=PATTERN_BYTES),
@@ -69,6 +73,20 @@ class Judge:
         except ValueError:
             return _repeated_key(text) or slice(0, len(text))
         return None
+
+    def clashes(self, text: str) -> set[Clash]:
+        """For each value in this JSON that fits a few branches of a `oneOf` at once, those branches."""
+        try:
+            found, errors = set(), list(self._validator.iter_errors(parse_json(text)))
+        except ValueError:
+            return set()
+        for error in errors:
+            by_branch = getattr(error.kind, "context", ())
+            errors += [inner for of_branch in by_branch for inner in of_branch]
+            if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.OneOfMultipleValid):
+                branches = self._branches.get(id(_part_at(self._whole, error.schema_path)), ())
+                found.add(tuple(branch for branch, faults in zip(branches, by_branch, strict=False) if not faults))
+        return {clash for clash in found if 1 < len(clash) <= MOST_RIVALS}
 
     def _referred(self, schema: Schema) -> dict[str, str]:
         if schema not in self._numbers:
@@ -93,6 +111,7 @@ class Judge:
             elif keyword in ("anyOf", "oneOf", "prefixItems"):
                 if stated:
                     written[keyword] = [self._written(one) for one in stated]
+                    self._branches[id(written[keyword])] = stated
             elif keyword in ("properties", "dependentSchemas"):
                 written[keyword] = {name: self._written(one) for name, one in stated.items()}
             elif keyword == "patternProperties":
@@ -111,6 +130,16 @@ class Judge:
         if self._draft in (3, 4) and "integer" in types and "number" not in types:
             written["noFraction"] = True
         return written
+
+
+def _part_at(written: Any, path: Sequence[str | int]) -> Any:
+    """None where the path loses its way, as it does at an empty key."""
+    try:
+        for step in path:
+            written = written[step if isinstance(written, list) else str(step)]
+    except (LookupError, TypeError):
+        return None
+    return written
 
 
 def is_multiple(value: Any, step: float) -> bool:

@@ -10,7 +10,7 @@ Where a union would be too large, or a keyword has no shape, it holds too much, 
 union is never turned into its complement, which would hold too little: failing has rules of its own, as fitting has.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from unmasklab.constraints.schemas import keyword_shapes
 from unmasklab.constraints.schemas.keyword_shapes import having, lacking
@@ -28,8 +28,10 @@ from unmasklab.constraints.schemas.unions import (
     demand,
 )
 
-# In a longer `oneOf`, the overlap of its branches is left to the judge.
+# In a longer `oneOf`, the overlap of its branches is left to the judge, until that has found a clash.
 MOST_RIVALS = 24
+#: Branches of a `oneOf` that one value fits together.
+Clash = tuple[Schema, ...]
 _NO_OBJECT = [shape for shape in EVERY if shape.kind != "object"]
 _UNEVALUATED = {"object": "unevaluatedProperties", "array": "unevaluatedItems"}
 
@@ -38,9 +40,14 @@ class Shaper:
     """Finds the shapes of one document's schemas.
 
     A `rough` one reads `oneOf` as `anyOf`. The exact one asks it about members, where asking itself might never end.
+    It keeps the branches of known `clashes` apart, however long their `oneOf` is.
     """
 
-    def __init__(self, rough: bool = False) -> None:
+    def __init__(self, rough: bool = False, clashes: Iterable[Clash] = ()) -> None:
+        self._clashing: dict[Schema, set[Schema]] = {}
+        for clash in clashes:
+            for branch in clash:
+                self._clashing.setdefault(branch, set()).update(set(clash) - {branch})
         self._rough = None if rough else Shaper(rough=True)
         self._known: dict[tuple[Schema, bool], Shapes] = {}
 
@@ -103,6 +110,9 @@ class Shaper:
     def _alone(self, place: int, branches: list[Schema]) -> Shapes:
         """One branch of a `oneOf`, less the others. Most are plainly apart from it, by a type or a tag."""
         own, rough = self._of(branches[place]), self._rough
+        if clashing := self._clashing.get(branches[place]):
+            failing = [self._of(rival, False) for rival in branches if rival in clashing]
+            return all_of([own, *failing], MOST_SHAPES // len(self._clashing))
         if rough is None or len(branches) > MOST_RIVALS:
             return own
 
