@@ -284,6 +284,17 @@ def test_a_denial_is_not_trimmed_away(text, constraint):
         ul.mend(text, **constraint)
 
 
+def test_keep_content_refuses_a_guess_and_nothing_else(refusal):
+    schema = record(city=STRING, days=INTEGER)
+    assert (
+        ul.mend("{city: 'Oslo', days: 3", json_schema=schema, keep_content=True).text == '{"city": "Oslo", "days": 3}'
+    )
+    with pytest.raises(ul.InputError, match="would change the content") as caught:
+        ul.mend('{"city": "Oslo"}', json_schema=schema, keep_content=True)
+    assert caught.value.text == '{"city": "Oslo"}'
+    assert "the repair of" in refusal("mend", "--text", "1,234", "--regex", r"\d+", "--keep-content")
+
+
 def test_a_numbered_list_is_not_cut_down_in_silence():
     assert touches_content(mended("1. 5\n2. 7\n3. 9", json_schema=list_of(INTEGER)))
 

@@ -29,6 +29,7 @@ def mend(
     choices: Annotated[list[str] | None, Parameter(consume_multiple=1, json_list=False)] = None,
     tools: Path | None = None,
     max_cost: float | None = None,
+    keep_content: bool = False,
     json: bool = False,
 ) -> None:
     """Print the valid text that is nearest to any model's text. No model is needed.
@@ -51,6 +52,8 @@ def mend(
         A JSON file with tools in OpenAI's or Anthropic's form, of which the text must call one.
     max_cost
         Refuse a dearer mending. A punctuation mark costs 1, and dropping a value 3.5.
+    keep_content
+        Refuse a mending that drops or makes up content, or that is ambiguous.
     json
         Print one JSON object with text, cost and repairs.
     """
@@ -71,7 +74,14 @@ def mend(
         text = text.removesuffix("\n")
     labels = read_choices(choices) if choices else None
     mended = api.mend(
-        text, json_schema=json_schema, regex=regex, grammar=grammar, choices=labels, tools=tools, max_cost=max_cost
+        text,
+        json_schema=json_schema,
+        regex=regex,
+        grammar=grammar,
+        choices=labels,
+        tools=tools,
+        max_cost=max_cost,
+        keep_content=keep_content,
     )
     if json:
         print_json(asdict(mended))

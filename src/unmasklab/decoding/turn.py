@@ -65,7 +65,8 @@ class Turn:
         if self.takes_back and batch.out_of_steps().all():
             return Step(reveal=batch.masked.copy())
         if batch.steps is not None and batch.number > batch.steps + 1:
-            raise fault(decoder, f"left slots masked after its {batch.steps} steps and one more")
+            remedy = "reveal all that are left in the last step, or do without a budget"
+            raise fault(decoder, f"left slots masked after its {batch.steps} steps and one more; {remedy}")
         view = View(
             masked=self.writable.copy(),
             step=batch.number,

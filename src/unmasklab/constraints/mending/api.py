@@ -29,6 +29,7 @@ def mend(
     choices: Iterable[str] | None = None,
     tools: Sequence[Any] | str | os.PathLike[str] | None = None,
     max_cost: float | None = None,
+    keep_content: bool = False,
 ) -> Mended:
     """The valid text that is nearest to `text`. A valid text comes back as it is. No model is needed.
 
@@ -48,6 +49,8 @@ def mend(
         In OpenAI's or Anthropic's form, or their JSON file. The result is one call, with `name` and `arguments`.
     max_cost
         A dearer mending is refused. A punctuation mark costs 1, and dropping a value 3.5.
+    keep_content
+        Refuse a mending that drops or makes up content, or that is ambiguous.
 
     Raises
     ------
@@ -63,19 +66,33 @@ def mend(
     constraint = load_constraint(regex=regex, json_schema=json_schema, grammar=grammar, choices=choices)
     if (constraint is None) == (tools is None):
         raise InputError("give one of json_schema, regex, grammar, choices and tools")
-    if constraint is not None:
+    if constraint is None:
+        offered = read_tools(tools)
+        mended = mend_call(call_constraint(offered), text, max_cost=max_cost)
+        _refuse_second_call(text, mended, {tool.name for tool in offered})
+    else:
         mended = mend_text(constraint, text, max_cost=max_cost)
         if constraint.notation != "json_schema":
             _refuse_if_made_up(text, mended)
         _refuse_if_denied(text, mended)
-        return mended
-    offered = read_tools(tools)
-    mended = mend_call(call_constraint(offered), text, max_cost=max_cost)
+    if keep_content:
+        _refuse_guesses(text, mended)
+    return mended
+
+
+def _refuse_guesses(text: str, mended: Mended) -> None:
     for repair in mended.repairs:
-        if repair.content and {tool.name for tool in offered} & {*_CALL.findall(repair.before)}:
+        if repair.content or repair.ambiguous:
+            doubt = "would change the content" if repair.content else "is one of several that cost the same"
+            change = f"{repair.before!r:.80} to {repair.after!r:.80}"
+            raise Unmendable(f"the repair of {change}, at {where(text, repair.start, excerpt=False)}, {doubt}", text)
+
+
+def _refuse_second_call(text: str, mended: Mended, tool_names: set[str]) -> None:
+    for repair in mended.repairs:
+        if repair.content and tool_names & {*_CALL.findall(repair.before)}:
             place = where(text, repair.start)
             raise Unmendable(f"the text holds a second call, at {place}; mend the calls one at a time", text)
-    return mended
 
 
 def _refuse_if_made_up(text: str, mended: Mended) -> None:
