@@ -141,7 +141,8 @@ def panel_figure(panels: Sequence[Panel], x: str, y: str) -> tuple[Figure, Itera
 def log_cost_axis(ax: Axes, axis: str = "x") -> None:
     ax.set(**{f"{axis}scale": "log"})
     low, high = getattr(ax, f"get_{axis}lim")()
-    low, high = min(low, 0.85), max(high, 2.3)
+    # Where all costs are alike, matplotlib's own margin would cut the last markers in half.
+    low, high = min(low, 0.85), max(high, 2.3, 1.12 * getattr(ax.dataLim, f"{axis}1"))
     ax.set(**{f"{axis}lim": (low, high)})
     scale = getattr(ax, f"{axis}axis")
     scale.set_major_locator(LogLocator(base=4 if high > 100 else 2, numticks=12))
