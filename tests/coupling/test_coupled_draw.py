@@ -54,11 +54,11 @@ class World:
         return counts
 
     def lift(self, is_listed):
-        """P(b | a) / P(b) with Witten and Bell's smoothing. A pair with an unlisted token was never seen."""
+        """P(b | a) / P(b) with Witten and Bell's smoothing. That of a pair with an unlisted token is 1."""
         counts = self.counts()
         unigram, followers = counts.sum(axis=0) / counts.sum(), (counts > 0).sum(axis=1, keepdims=True)
         ratio = np.divide(counts, unigram, out=np.zeros_like(counts), where=unigram > 0)
-        return (ratio * is_listed + followers) / (counts.sum(axis=1, keepdims=True) + followers)
+        return np.where(is_listed, (ratio + followers) / (counts.sum(axis=1, keepdims=True) + followers), 1)
 
     def law(self, listed=256, **sharpening):
         """With an axis for each slot. Treating all unlisted tokens alike is the same as lumping them."""
@@ -110,6 +110,16 @@ def test_a_large_vocabulary_goes_through_the_lump(tmp_path):
     # At this size the scaling stops early.
     assert np.abs(stated - world.law()).sum() < 1e-3
     assert np.allclose([stated.sum(axis=1), stated.sum(axis=0)], world.rows(), rtol=1e-9, atol=0)
+
+
+def test_exact_counts_help_a_chain_with_more_symbols_than_are_listed(tmp_path, monkeypatch):
+    list_only(monkeypatch, 8)
+    symbols, rng = "abcdefghijkl", np.random.default_rng(0)
+    moves = rng.dirichlet(np.full(12, 2.0), 12)
+    chain = ul.Oracle(ul.targets.markov_chain(np.full(12, 1 / 12), moves, symbols=symbols), 2)
+    times = {symbols[a] + symbols[b]: 1e15 * moves[a, b] for a, b in np.ndindex(12, 12)}
+    exact, one_step = ul.count_pairs(chain, times, tmp_path / "pairs.npz"), ul.load_decoder("left", 1)
+    assert ul.law(chain, one_step, sampler=ul.Sampler(couple=exact)).kl < 0.75 * ul.law(chain, one_step).kl
 
 
 @pytest.mark.parametrize("listed", [256, 2])

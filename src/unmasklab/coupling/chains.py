@@ -3,6 +3,14 @@
 A slot *follows* the last one before it in its step, if that is within the lift's reach. At a reach of 1, a step that
 reveals the `x`s of `axx_xbxxx` has two chains, of two slots and of three, and draws the slot between them alone. A
 *move* is the probability of a slot's state, given the state of the slot that it follows.
+
+Two slots each hold `a` or `b` at a half, and the counts favour equal neighbours by 9 to 1. Then:
+
+1. `states.py` cuts each row down to its states, here `a`, `b` and an empty lump.
+2. `lifts.py` makes a table of the counts: [[9, 1], [1, 9]].
+3. `joints.py` scales that to fit both rows, which gives the moves [[0.9, 0.1], [0.1, 0.9]].
+4. `Chains.draw` draws the first slot from its row, and the second by a move. So `aa` has 0.45 in place of 0.25, and
+   its *gain* is ln(0.9 / 0.5).
 """
 
 from collections.abc import Iterator
@@ -89,41 +97,42 @@ class Chains:
 
     def log_gains(self, outcomes: Canvases, rows: RowInts) -> Annotated[Floats, "outcome slot"]:
         """It is 0 beside a token that its own row rules out."""
+        states, gains = self._states, np.zeros(outcomes.shape)
+        all_pairs, all_outcomes = self._pairs_of_outcomes(rows)
+        for pairs, moves in self._moves():
+            these = slice(*all_pairs.searchsorted([pairs.start, pairs.stop]))
+            pair, outcome = all_pairs[these], all_outcomes[these]
+            left, right = self._followers[pair] - 1, self._followers[pair]
+            a = states.holding(left, outcomes[outcome, self._slots[left]])
+            b = states.holding(right, outcomes[outcome, self._slots[right]])
+            together, alone = moves[pair - pairs.start, a, b], states.probabilities[right, b]
+            is_possible = (states.probabilities[left, a] > 0) & (alone > 0)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                gains[outcome, self._slots[right]] = np.where(is_possible, np.log(together / alone), 0)
+        return gains
+
+    def _pairs_of_outcomes(self, rows: RowInts) -> tuple[Ints, Ints]:
+        """Each pair beside each outcome of its row, by rising pair."""
         pair_at = np.full(self._linked.shape, -1)
         pair_at[self._rows[self._followers], self._slots[self._followers]] = np.arange(len(self._followers))
         outcome, slot = np.nonzero((pair_at >= 0)[rows])
         pair = pair_at[rows[outcome], slot]
         order = pair.argsort(kind="stable")
-        outcome, slot, pair = outcome[order], slot[order], pair[order]
-        states, gains = self._states, np.zeros(outcomes.shape)
-        for pairs, moves in self._moves():
-            met = slice(*pair.searchsorted([pairs.start, pairs.stop]))
-            right = self._followers[pair[met]]
-            a = states.holding(right - 1, outcomes[outcome[met], self._slots[right - 1]])
-            b = states.holding(right, outcomes[outcome[met], slot[met]])
-            together, alone = moves[pair[met] - pairs.start, a, b], states.probabilities[right, b]
-            is_possible = (states.probabilities[right - 1, a] > 0) & (alone > 0)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                gains[outcome[met], slot[met]] = np.where(is_possible, np.log(together / alone), 0)
-        return gains
+        return pair[order], outcome[order]
 
     def _moves(self) -> Iterator[tuple[slice, Annotated[Floats, "pair a b"]]]:
         """Some of the pairs at a time, in order, with their moves."""
-        states, listed, size = self._states, self._states.tokens[:, :-1], self._states.tokens.shape[1]
+        listed, probabilities = self._states.tokens[:, :-1], self._states.probabilities
         busy, rows = np.unique(self._rows, return_inverse=True)
-        canvas, most = self._canvas[busy], max(1, AT_ONCE // size**2)
-        # Padding has a negative id.
-        known = (canvas >= 0) & (canvas != self._lift.mask_id)
-        own_pairs = [table.own_pairs(canvas, known) for table in self._lift.tables]
+        own = self._lift.own_pairs(self._canvas[busy])
+        most = max(1, AT_ONCE // probabilities.shape[1] ** 2)
         for first in range(0, len(self._followers), most):
             pairs = slice(first, first + most)
-            right = self._followers[pairs]
-            moves, distances = np.empty((len(right), size, size)), self._slots[right] - self._slots[right - 1]
-            for table, own in zip(self._lift.tables, own_pairs, strict=True):
-                if len(slots := right[distances == table.distance]):
-                    moves[distances == table.distance] = table.lifts(listed[slots - 1], listed[slots], own, rows[slots])
-            turn_into_moves(moves, states.probabilities[right - 1], states.probabilities[right])
-            yield pairs, moves
+            left, right = self._followers[pairs] - 1, self._followers[pairs]
+            distances = self._slots[right] - self._slots[left]
+            tables = self._lift.tables(listed[left], listed[right], distances, rows[right], own)
+            turn_into_moves(tables, probabilities[left], probabilities[right])
+            yield pairs, tables
 
 
 @compiled()

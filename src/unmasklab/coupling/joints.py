@@ -1,7 +1,4 @@
-"""The joint of two neighbouring slots, whose marginals are their rows and whose odds are the lift's.
-
-Rows of (1/2, 1/2) and a lift of [[9, 1], [1, 9]] give the moves [[0.9, 0.1], [0.1, 0.9]].
-"""
+"""The joint of two neighbouring slots, whose marginals are their rows and whose odds are the lift's."""
 
 import numpy as np
 

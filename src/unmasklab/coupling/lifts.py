@@ -1,18 +1,21 @@
 """The *lift* of a pair: how much likelier `b` is after `a` than anywhere, to the power of a strength.
 
-Scaling a row changes no joint, so each is scaled to give 1 to a pair that was never seen, and to a lump. A pair that
-was counted c times then has
+Scaling a row changes no joint, so each is scaled to give 1 to a pair that was never seen. A pair that was counted c
+times then has
 
     1 + max(c − discount, 0) / (spare(a) · share(b)),
 
 where spare(a) is the count that smoothing keeps for unseen followers of `a`, and share(b) the part of it that `b` gets.
+
+Take the one text `aab`, with Witten and Bell's smoothing. `a` has two kinds of follower, so spare(a) is 2. Each token
+ends one of the two pairs, so share(b) is 1/2. With no discount, the lift of `ab` is 1 + 1 / (2 · 1/2) = 2.
 """
 
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from unmasklab.core.arrays import Bools, Canvases, Floats, Ints, SlotFlags
+from unmasklab.core.arrays import Bools, Canvases, Floats, Ints
 from unmasklab.core.compiling import compiled
 from unmasklab.core.errors import InputError
 from unmasklab.coupling.counts import FURTHEST, PairCounts
@@ -40,22 +43,11 @@ FOR_CONTEXT = FOR_TEXT._replace(strength=0.3)
 FOR_SYMBOLS = Recipe(strength=1.0, discount=0.0, canvas_weight=0.0, reach=1)
 #: What is left of the strength for each slot that lies between a pair.
 FADING = 2 / 3
+#: The length of an axis that a distance indexes.
+DISTANCES = FURTHEST + 1
 
 
-class Lift:
-    def __init__(self, counts: PairCounts, recipe: Recipe, size: int, mask_id: int) -> None:
-        """`size` is above every id that the counts or the denoiser have."""
-        #: Of the counts and the recipe, whatever their file is called.
-        self.fingerprint = digest(f"{counts.fingerprint} {tuple(recipe)}".encode())
-        self.reach, self.mask_id = recipe.reach, mask_id
-        self.tables = [Table(counts, distance, recipe, size) for distance in range(1, recipe.reach + 1)]
-
-    def __deepcopy__(self, memo: object) -> Self:
-        """It never changes, so the copies of a `State` share it."""
-        return self
-
-
-class _Pairs(NamedTuple):
+class Pairs(NamedTuple):
     """Distinct pairs in groups. Those of group g are the entries from `starts[g]` up to `starts[g + 1]`."""
 
     starts: Ints
@@ -65,85 +57,111 @@ class _Pairs(NamedTuple):
 
 
 class OwnPairs(NamedTuple):
-    """The pairs that stand on some canvases, in a group for each, and whether the counts lack them."""
+    """The pairs that stand on some canvases, grouped by canvas and distance, and whether the counts lack them."""
 
-    pairs: _Pairs
+    pairs: Pairs
     is_new: Bools
 
 
-class Table:
-    """The lifts of tokens that are `distance` slots apart."""
+class Lift:
+    def __init__(self, counts: PairCounts, recipe: Recipe, size: int, mask_id: int) -> None:
+        """`size` is above every id that the counts or the denoiser have."""
+        #: Of the counts and the recipe, whatever their file is called.
+        self.fingerprint = digest(f"{counts.fingerprint} {tuple(recipe)}".encode())
+        self.reach, self.mask_id, self._recipe, self._size = recipe.reach, mask_id, recipe, size
+        distance, first, second = (np.ascontiguousarray(column) for column in counts.pairs.T)
 
-    def __init__(self, counts: PairCounts, distance: int, recipe: Recipe, size: int) -> None:
-        self.distance, self._recipe, self._size = distance, recipe, size
-        is_ours = counts.pairs[:, 0] == distance
-        first, second, times = counts.pairs[is_ours, 1], counts.pairs[is_ours, 2], counts.counts[is_ours]
-        self._followers = np.bincount(first, minlength=size)
-        self._by_first = _Pairs(np.append(0, self._followers.cumsum()), first, second, times)
-        # The last key is above all others, so that every search lands on an entry.
-        self._keys = np.append(first * size + second, size**2)
+        def summed_by(token: Ints, weights: Floats | None) -> Annotated[Floats, "distance token"]:
+            sums = np.bincount(distance * size + token, weights, DISTANCES * size)
+            return sums.reshape(DISTANCES, size).astype(np.float64)
+
+        self._kinds_after = summed_by(first, None)
         # Kneser and Ney count a token once for each that it follows.
-        self._shares = np.bincount(second, None if recipe.discount else times, size).astype(np.float64)
-        self._total = self._shares.sum()
+        self._shares = summed_by(second, None if recipe.discount else counts.counts)
+        self._totals = self._shares.sum(axis=1)
+        #: The lift of a lump that is as likely after a token as anywhere.
+        self._neutral = 1 + summed_by(first, counts.counts) / np.maximum(self._kinds_after, 1)
+        #: Grouped by their distance and first token.
+        self._counted = Pairs(np.append(0, self._kinds_after.cumsum()).astype(np.int64), first, second, counts.counts)
+        # The last key is above all others, so that every search lands on an entry.
+        self._keys = np.append((distance * size + first) * size + second, DISTANCES * size**2)
 
-    def own_pairs(self, canvas: Canvases, known: SlotFlags) -> OwnPairs:
-        size, distance, weight = self._size, self.distance, self._recipe.canvas_weight
-        row, slot = np.nonzero(known[:, :-distance] & known[:, distance:] & (weight > 0))
-        found = (row * size + canvas[row, slot]) * size + canvas[row, slot + distance]
-        distinct, times = np.unique(found, return_counts=True)
-        row, keys = np.divmod(distinct, size**2)
-        starts = row.searchsorted(np.arange(len(canvas) + 1))
-        pairs = _Pairs(starts, keys // size, keys % size, weight * times.astype(np.float64))
-        return OwnPairs(pairs, self._keys[self._keys.searchsorted(keys)] != keys)
+    def __deepcopy__(self, memo: object) -> Self:
+        """It never changes, so the copies of a `State` share it."""
+        return self
 
-    def lifts(self, left: Tokens, right: Tokens, own: OwnPairs, rows: Ints) -> Annotated[Floats, "pair a b"]:
-        """For some pairs of slots, each on its entry of `rows`. The last row and column are the lumps'."""
+    def own_pairs(self, canvas: Canvases) -> OwnPairs:
+        shape, weight = (len(canvas), DISTANCES, self._size, self._size), self._recipe.canvas_weight
+        # Padding has a negative id.
+        is_counted = (canvas >= 0) & (canvas != self.mask_id) & (weight > 0)
+        found = []
+        for distance in range(1, self.reach + 1):
+            row, slot = np.nonzero(is_counted[:, :-distance] & is_counted[:, distance:])
+            found.append(np.ravel_multi_index((row, distance, canvas[row, slot], canvas[row, slot + distance]), shape))
+        distinct, times = np.unique(np.concatenate(found), return_counts=True)
+        group, first, second = distinct // self._size**2, distinct // self._size % self._size, distinct % self._size
+        starts = group.searchsorted(np.arange(len(canvas) * DISTANCES + 1))
+        keys = distinct % (DISTANCES * self._size**2)
+        is_new = self._keys[self._keys.searchsorted(keys)] != keys
+        return OwnPairs(Pairs(starts, first, second, weight * times.astype(np.float64)), is_new)
+
+    def tables(
+        self, left: Tokens, right: Tokens, distances: Ints, rows: Ints, own: OwnPairs
+    ) -> Annotated[Floats, "pair a b"]:
+        """For some pairs of slots, on these `rows` of `own`'s canvases. The last row and column are the lumps'."""
         if max(left.max(), right.max()) >= self._size:
             raise InputError(f"the denoiser's rows are wider than its vocab_size of {self._size:,}")
+        recipe, distance = self._recipe, distances[:, None]
         out = np.zeros((len(rows), left.shape[1] + 1, right.shape[1] + 1))
-        followers, shares, totals = self._followers[left], self._shares[right], np.full(len(rows), self._total)
-        _add_counted(out, left, right, self._by_first)
-        _add_own(out, followers, shares, totals, rows, left, right, *own)
-        strength = self._recipe.strength * FADING ** (self.distance - 1)
-        _smooth(out, followers, shares, totals, self._recipe.discount, strength)
+        sums = _Sums(self._kinds_after[distance, left], self._shares[distance, right], self._totals[distances])
+        strengths = recipe.strength * FADING ** (distances - 1)
+        _add_counted(out, distance * self._size + left, right, self._counted)
+        _add_own(out, sums, rows * DISTANCES + distances, left, right, own)
+        _smooth(out, sums, recipe.discount, strengths)
+        # A text's lump holds rare tokens, and stays a token that was never seen. A target's may hold any symbols.
+        if not recipe.discount:
+            out[:, :-1, -1] = self._neutral[distance, left] ** strengths[:, None]
         return out
 
 
+class _Sums(NamedTuple):
+    """What smoothing needs to know of the listed tokens of some pairs of slots."""
+
+    kinds_after: Annotated[Floats, "pair a"]
+    shares: Annotated[Floats, "pair b"]
+    #: The sum of all tokens' shares.
+    totals: Annotated[Floats, "pair"]
+
+
 @compiled()
-def _add_counted(out: Floats, left: Ints, right: Ints, counted: _Pairs) -> None:
+def _add_counted(out: Floats, groups: Ints, right: Ints, counted: Pairs) -> None:
+    """`groups` has the group of each listed token on the left."""
     starts, _, second, times = counted
-    columns = np.full(len(starts), -1, np.int16)
-    for pair in range(len(left)):
+    column_of = np.full(len(starts) // DISTANCES, -1, np.int16)
+    for pair in range(len(groups)):
         for b in range(right.shape[1]):
-            columns[right[pair, b]] = b
-        for a in range(left.shape[1]):
-            for entry in range(starts[left[pair, a]], starts[left[pair, a] + 1]):
-                column = columns[second[entry]]
-                if column >= 0:
-                    out[pair, a, column] += times[entry]
+            column_of[right[pair, b]] = b
+        for a, group in enumerate(groups[pair]):
+            for entry in range(starts[group], starts[group + 1]):
+                b = column_of[second[entry]]
+                if b >= 0:
+                    out[pair, a, b] += times[entry]
         for b in range(right.shape[1]):
-            columns[right[pair, b]] = -1
+            column_of[right[pair, b]] = -1
 
 
 @compiled()
-def _add_own(
-    out: Floats,
-    followers: Ints,
-    shares: Floats,
-    totals: Floats,
-    rows: Ints,
-    left: Ints,
-    right: Ints,
-    own: _Pairs,
-    is_new: Bools,
-) -> None:
-    for pair, row in enumerate(rows):
-        for entry in range(own.starts[row], own.starts[row + 1]):
-            a, b = _place(left[pair], own.first[entry]), _place(right[pair], own.second[entry])
+def _add_own(out: Floats, sums: _Sums, groups: Ints, left: Ints, right: Ints, own: OwnPairs) -> None:
+    """A new pair is also one more kind of follower, and one more token that its second follows."""
+    (starts, first, second, times), is_new = own
+    kinds_after, shares, totals = sums
+    for pair, group in enumerate(groups):
+        for entry in range(starts[group], starts[group + 1]):
+            a, b = _place(left[pair], first[entry]), _place(right[pair], second[entry])
             if a >= 0 and b >= 0:
-                out[pair, a, b] += own.times[entry]
+                out[pair, a, b] += times[entry]
             if a >= 0:
-                followers[pair, a] += is_new[entry]
+                kinds_after[pair, a] += is_new[entry]
             if b >= 0:
                 shares[pair, b] += is_new[entry]
             totals[pair] += is_new[entry]
@@ -156,14 +174,15 @@ def _place(rising: Ints, token: int) -> int:
 
 
 @compiled()
-def _smooth(out: Floats, followers: Ints, shares: Floats, totals: Floats, discount: float, strength: float) -> None:
+def _smooth(out: Floats, sums: _Sums, discount: float, strengths: Floats) -> None:
     """From counts to lifts, in place."""
-    for pair in range(out.shape[0]):
+    kinds_after, shares, totals = sums
+    for pair, strength in enumerate(strengths):
         for a in range(out.shape[1]):
             for b in range(out.shape[2]):
                 lift = 1.0
                 if out[pair, a, b] > discount:
-                    spare = followers[pair, a] * (discount if discount > 0 else 1.0)
+                    spare = kinds_after[pair, a] * (discount if discount > 0 else 1.0)
                     lift += (out[pair, a, b] - discount) * totals[pair] / (spare * shares[pair, b])
                     lift = lift if strength == 1 else lift**strength
                 out[pair, a, b] = lift

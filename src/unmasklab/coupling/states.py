@@ -22,15 +22,12 @@ class States:
     @classmethod
     def of(cls, tokens: Ints, weights: Floats, rest: Floats) -> Self:
         """From a `Prediction.shortlist` of one token more than `LISTED`."""
-        last = np.iinfo(np.int64).max
-        if tokens.shape[1] > LISTED:
-            unlikeliest = np.where(weights == weights.min(axis=1, keepdims=True), tokens, -1).max(axis=1, keepdims=True)
-            order = np.where(tokens == unlikeliest, last, tokens).argsort(axis=1)
-        else:
-            # A small vocabulary is listed whole, and its lump is empty.
-            order = np.column_stack([tokens.argsort(axis=1), np.full(len(tokens), tokens.shape[1])])
-            tokens, weights = np.pad(tokens, ((0, 0), (0, 1))), np.pad(weights, ((0, 0), (0, 1)))
+        is_whole = tokens.shape[1] <= LISTED
+        order = tokens.argsort(axis=1) if is_whole else _unlikeliest_last(tokens, weights)
         tokens, weights = np.take_along_axis(tokens, order, axis=1), np.take_along_axis(weights, order, axis=1)
+        if is_whole:
+            # A small vocabulary is listed whole, and its lump is empty.
+            tokens, weights = np.pad(tokens, ((0, 0), (0, 1))), np.pad(weights, ((0, 0), (0, 1)))
         best_in_lump = _ratio(weights[:, -1], weights[:, -1] + rest)
         weights[:, -1] += rest
         return cls(tokens, _ratio(weights, weights.sum(axis=1, keepdims=True)), best_in_lump)
@@ -44,6 +41,13 @@ class States:
         is_state = self.tokens[slots] == tokens[:, None]
         is_state[:, self.lump] = True
         return is_state.argmax(axis=1)
+
+
+def _unlikeliest_last(tokens: Ints, weights: Floats) -> Ints:
+    """The order by rising id, but with each row's unlikeliest token at its end. Of tied ones, that is the highest."""
+    is_least = weights == weights.min(axis=1, keepdims=True)
+    unlikeliest = np.where(is_least, tokens, -1).max(axis=1, keepdims=True)
+    return np.where(tokens == unlikeliest, np.iinfo(np.int64).max, tokens).argsort(axis=1)
 
 
 def _ratio(parts: Floats, wholes: Floats) -> Floats:
