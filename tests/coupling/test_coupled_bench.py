@@ -185,6 +185,14 @@ def test_the_first_format_of_counts_opens_and_damage_is_named(anbn):
     ul.count_pairs(anbn, ["ab"], shutil.copy(SAMPLE, "ours.npz"))
 
 
+@pytest.mark.parametrize("name", ["run=3/texts.txt", "a,b.txt", "./context"])
+def test_a_file_with_an_odd_name_is_read(anbn, name):
+    Path(name).parent.mkdir(exist_ok=True)
+    shutil.copy("texts.txt", name)
+    usual, *odd = (ul.Sampler(couple=couple) for couple in ("texts.txt", name, Path(name), f"{name},strength=1"))
+    assert {ul.law(anbn, ONE_STEP, sampler=one).kl for one in odd} == {ul.law(anbn, ONE_STEP, sampler=usual).kl}
+
+
 def test_the_file_travels_with_its_cell():
     cell = Cell(grammar="aNbN", length=6, decoder="left", steps=1, couple="texts.txt", samples=20).checked()
     (_, task), _ = sweep._with_their_files([cell.changed(couple=None), cell])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -27,6 +27,12 @@ class CoupleSpec(Options):
     file: str = Field(min_length=1)
     strength: float | None = Field(default=None, ge=0, le=4)
     field: str = "text"
+
+    @classmethod
+    def parse(cls, listed: str) -> Self:
+        """A path such as `run=3/texts.txt` names no option."""
+        key = re.match(r"(\w+)\s*=", listed)
+        return super().parse(f"file={listed}" if key and key[1] not in cls.model_fields else listed)
 
     def __str__(self) -> str:
         listed = self.spec("").removeprefix(":")

@@ -10,7 +10,7 @@ from unmasklab.core.errors import InputError
 from unmasklab.core.protocols import Decoder
 from unmasklab.core.sampling import CoupleSpec
 from unmasklab.core.settings import Settings, one_of
-from unmasklab.core.specs import parse_options, spell_spec
+from unmasklab.core.specs import spell_spec
 from unmasklab.decoders.specs import BUILT_IN
 from unmasklab.pretrained.families import CACHES
 
@@ -53,7 +53,7 @@ class ModelArguments(Settings):
         if str(own.get("batch_size")).startswith("auto"):
             raise InputError("the batch size is not found automatically; give --batch_size a number")
         if "couple" in own:
-            coupling: dict[str, Any] = parse_options(str(own["couple"]), CoupleSpec.first)
+            coupling = CoupleSpec.parse(str(own["couple"])).model_dump()
             coupling |= {key: own.pop(key) for key in ("strength", "field") if key in own}
             own["couple"] = str(CoupleSpec(**coupling))
         split_off = [key for key in own if key not in {*cls.model_fields, *cls.synonyms}]
