@@ -124,6 +124,23 @@ def test_a_cell_that_kills_its_process_is_named_and_no_worker_is_lost(cluster):
     assert [worker.poll() for worker in cluster[1]] == [None, None]
 
 
+def test_a_cell_is_held_to_its_workers_memory_limit(cluster, monkeypatch):
+    def work(_):
+        held = b"x" * 300_000_000
+        time.sleep(60)
+        return len(held)
+
+    def set_limit(limit, dask_worker):
+        dask_worker.memory_manager.memory_limit = limit
+
+    monkeypatch.setattr(clustering, "MOST_DEATHS", 1)
+    with clustering.Client(cluster[0], set_as_default=False) as client, ExitStack() as stack:
+        client.run(set_limit, 300_000_000)
+        stack.callback(client.run, set_limit, None)
+        with pytest.raises(Unfinished, match=r"number 0.*more than its worker's memory limit of 300 MB"):
+            list(clustering.map_on_cluster(work, stand_ins(1), cluster[0]))
+
+
 def test_a_worker_killed_midway_changes_nothing(both_tables, cluster, tmp_path, monkeypatch):
     _, workers, folder, _ = cluster
     monkeypatch.setattr(clustering, "WINDOW", 6)

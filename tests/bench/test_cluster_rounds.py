@@ -1,6 +1,7 @@
 """What the client of a cluster sends, and whom it blames. No process is started."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,3 +60,19 @@ def test_a_file_or_an_object_is_sent_once_whatever_the_cells():
         cell = Cell.of(grammar="L3", length=8, decoder="uniform", denoiser=network, seed=number)
         sender._submit(cell, {"last.safetensors": checkpoint, f"plan{number}.json": b"%d" % number})
     assert 2_000_000 < sum(sent) < 2_050_000
+
+
+def test_a_wait_without_workers_is_announced_each_time_that_it_begins(monkeypatch, capsys):
+    workers = [{"one": 1}, {}, {}, {"two": 1}, {}]
+
+    class Running:
+        def has_ready(self):
+            return not workers
+
+        def __next__(self):
+            return "done"
+
+    monkeypatch.setattr(cluster, "ASK_SECONDS", 0)
+    client = SimpleNamespace(nthreads=lambda: workers.pop(0), scheduler=SimpleNamespace(address="there"))
+    assert cluster._Sender(client, len, [])._next_finished(Running()) == "done"
+    assert capsys.readouterr().err == "waiting for a worker to join there\n" * 2

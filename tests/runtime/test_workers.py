@@ -1,5 +1,6 @@
 """A worker that dies takes one item with it, and no more."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -39,6 +40,12 @@ def test_each_fatal_item_is_named_and_the_others_finish(tmp_path):
 
 def test_the_last_item_left_does_not_run_in_this_process():
     assert list(map_unordered(lambda _: os.getppid(), [0], 2)) == [os.getpid()]
+
+
+def test_a_daemon_may_have_workers_and_stays_a_daemon(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert list(map_unordered(abs, [-1], 2)) == [1]
+    assert multiprocessing.current_process().daemon
 
 
 def test_errors_come_back_as_they_are():

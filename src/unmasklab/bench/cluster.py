@@ -7,6 +7,7 @@ worker is lost too, the cell is sent again.
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ CellWithFiles = tuple[Cell, Snapshot]
 Attempt = Callable[[Sequence[int], int], Iterator[tuple[int, Any]]]
 
 CONNECT_SECONDS = 10
+# While no cell finishes, the client looks for a result this often, and asks the scheduler for its workers that often.
+LOOK_SECONDS, ASK_SECONDS = 0.02, 2
 # The scheduler holds this many cells at once: enough for any cluster's workers, and no burden for a long sweep.
 WINDOW = 5_000
 #: A cell is given up when its own process has died so often.
@@ -49,8 +52,6 @@ def map_on_cluster(
     if not tasks:
         return
     with _connected(address) as client:
-        if not client.nthreads():
-            print(f"waiting for a worker to join {address}", file=sys.stderr, flush=True)
         yield from _persist(_Sender(client, function, tasks).attempt, [cell for cell, _ in tasks])
 
 
@@ -104,7 +105,8 @@ class _Sender:
                 running.add(future)
 
         submit(at_once)
-        for future in running:
+        while number_of:
+            future = self._next_finished(running)
             try:
                 outcome = future.result()
             except KilledWorker:
@@ -113,6 +115,18 @@ class _Sender:
             future.release()
             yield number_of.pop(future), outcome
             submit(1)
+
+    def _next_finished(self, running: Any) -> Any:
+        """Says so whenever the cluster is left without workers, since the wait may then have no end."""
+        asked, had_workers = time.monotonic(), True
+        while not running.has_ready():
+            time.sleep(LOOK_SECONDS)
+            if time.monotonic() - asked > ASK_SECONDS:
+                address, has_workers = self._client.scheduler.address, bool(self._client.nthreads())
+                if had_workers and not has_workers:
+                    print(f"waiting for a worker to join {address}", file=sys.stderr, flush=True)
+                asked, had_workers = time.monotonic(), has_workers
+        return next(running)
 
     def _submit(self, cell: Cell, snapshot: Snapshot) -> Any:
         files = {path: self._send(content) for path, content in snapshot.items()}

@@ -24,14 +24,19 @@ from unmasklab.core.errors import InputError
 WAKE_SECONDS = 0.1
 # A worker has this long to end in good order, which a thread that the user's code left behind could prevent.
 _LEAVING_SECONDS = 5
+_STARTING = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Death:
     #: An exit status, or minus a signal's number.
     status: int
+    #: The bytes of memory that it was allowed, if it was ended for taking more.
+    passed_limit: int | None = None
 
     def __str__(self) -> str:
+        if self.passed_limit:
+            return f"it took more than its worker's memory limit of {self.passed_limit / 1e6:,.0f} MB"
         if self.status >= 0:
             return f"it exited with status {self.status}"
         if self.status == -signal.SIGKILL:
@@ -51,7 +56,7 @@ class WorkerProcess:
 
         self.pipe, theirs = multiprocessing.Pipe()
         self._process = get_context("loky").Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
-        with theirs, _holding_ctrl_c():
+        with theirs, _holding_ctrl_c(), _as_no_daemon():
             self._process.start()
 
     def begin(self, function: Callable[..., Any], *arguments: Any) -> None:
@@ -66,10 +71,12 @@ class WorkerProcess:
     def is_done(self, wait: float = 0) -> bool:
         return self.pipe.poll(wait) or not self._process.is_alive()
 
-    def outcome(self) -> Any:
+    def outcome(self, most_bytes: int | None = None) -> Any:
         """Waits for the call's result, or for a `Death`. Raises what the call raised."""
         while not self.is_done(WAKE_SECONDS):
-            pass
+            if most_bytes and self._memory() > most_bytes:
+                self._kill()
+                return Death(self._process.exitcode, passed_limit=most_bytes)
         reply = None
         with suppress(EOFError, OSError):
             reply = self.pipe.recv_bytes() if self.pipe.poll() else None
@@ -85,16 +92,26 @@ class WorkerProcess:
         """It ends once it is idle."""
         self.pipe.close()
 
+    def _memory(self) -> int:
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self._process.pid).memory_info().rss
+        return 0
+
+    def _kill(self) -> None:
+        from loky.backend.utils import kill_process_tree
+
+        kill_process_tree(self._process)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        from loky.backend.utils import kill_process_tree
-
         if self.pipe.closed:
             self._process.join(_LEAVING_SECONDS)
         if self._process.is_alive():
-            kill_process_tree(self._process)
+            self._kill()
         self.pipe.close()
 
 
@@ -108,9 +125,16 @@ def pickled(value: object) -> bytes:
         raise InputError(f"an object cannot be pickled for another process ({error}); run with workers=1") from None
 
 
-def allow_children() -> None:
-    """Python lets no daemon start a process, lest that be orphaned. Our workers end with their parent anyway."""
-    multiprocessing.current_process().daemon = False
+@contextmanager
+def _as_no_daemon() -> Iterator[None]:
+    """Python lets no daemon, such as a pool's or Dask's worker, start a process. But ours can't be orphaned."""
+    this = multiprocessing.current_process()
+    with _STARTING:
+        was_daemon, this.daemon = this.daemon, False
+        try:
+            yield
+        finally:
+            this.daemon = was_daemon
 
 
 @contextmanager
@@ -128,7 +152,8 @@ def _holding_ctrl_c() -> Iterator[None]:
 
 def _serve(pipe: Connection, parent: int) -> None:
     _follow_parent(parent)
-    allow_children()
+    # The user's code may start processes of its own.
+    multiprocessing.current_process().daemon = False
     # A crash in compiled code then shows the line that led to it.
     faulthandler.enable()
     with suppress(EOFError, ConnectionError):
