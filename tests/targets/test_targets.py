@@ -351,6 +351,7 @@ CHAIN = '{"initial": [1, 1], "transitions": [[1, %s], [1, 1]]%s}'
         ("ngram:file=t.txt,smoothing=-1", "ab", "smoothing is '-1'"),
         ("ngram:file=t.txt,ordre=2", "ab", "did you mean 'order'"),
         ("ngram:file=t.txt,by=python", "x = (\n", "is not Python"),
+        ("ngram:file=t.txt,tokenizer=.", "ab", "the folder . has no tokenizer.json; write one with"),
         ("ngram:file=t.txt,tokenizer=absent.json", "ab", "cannot read absent.json"),
         ("ngram:file=absent.txt", "", "cannot read absent.txt"),
         ("ngram", "", "'file' is missing"),

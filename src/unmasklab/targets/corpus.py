@@ -90,6 +90,12 @@ def tokenizer_json(name: str) -> bytes:
 
     def find() -> bytes:
         path = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
+        if Path(name).is_dir() and not path.exists():
+            # Files such as vocab.json and merges.txt do not say how a text is cut before it is merged.
+            raise InputError(
+                f"the folder {name} has no tokenizer.json; write one with "
+                f"transformers.AutoTokenizer.from_pretrained({name!r}).save_pretrained({name!r})"
+            )
         return read_bytes(path) if path.suffix == ".json" else _downloaded(name)
 
     return recorded(f"tokenizer={name}", find)
