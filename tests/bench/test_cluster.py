@@ -124,6 +124,16 @@ def test_a_cell_that_kills_its_process_is_named_and_no_worker_is_lost(cluster):
     assert [worker.poll() for worker in cluster[1]] == [None, None]
 
 
+def test_a_cells_own_error_is_not_blamed_on_the_installation(cluster):
+    def work(_):
+        raise RuntimeError("shapes differ")
+
+    with pytest.raises(RuntimeError, match=r"(?s)^shapes differ.*in work"):
+        list(clustering.map_on_cluster(work, stand_ins(1), cluster[0]))
+    with pytest.raises(OSError, match=r"a worker lacks a module.*'only_at_home'"):
+        list(clustering.map_on_cluster(lambda _: __import__("only_at_home"), stand_ins(1), cluster[0]))
+
+
 def test_a_cell_is_held_to_its_workers_memory_limit(cluster, monkeypatch):
     def work(_):
         held = b"x" * 300_000_000

@@ -25,7 +25,7 @@ from unmasklab.bench.cell import Cell
 from unmasklab.bench.cluster_worker import supervise
 from unmasklab.core.errors import InputError
 from unmasklab.runtime.files import Snapshot
-from unmasklab.runtime.worker_process import Death, pickled
+from unmasklab.runtime.worker_process import Death, is_from_call, pickled
 from unmasklab.runtime.workers import Unfinished
 
 Result = TypeVar("Result")
@@ -161,7 +161,9 @@ def _connected(address: str) -> Iterator[Any]:
         # Without its scheduler, Dask raises many kinds of error, by what it was doing just then.
         if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
             raise OSError(f"the scheduler at {address} is lost; finished cells are kept, so run this again") from None
-        if isinstance(error, ImportError | RuntimeError):
+        if isinstance(error, ImportError) and is_from_call(error):
+            raise OSError(f"a worker lacks a module that a cell needs; install it there. It says: {error}") from None
+        if isinstance(error, ImportError | RuntimeError) and not is_from_call(error):
             raise OSError(
                 f"the cluster cannot run a cell; install unmasklab {version('unmasklab')} for its scheduler and its "
                 "workers. It says: " + str(error).strip().partition("\n")[0]

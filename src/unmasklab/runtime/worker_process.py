@@ -25,6 +25,7 @@ WAKE_SECONDS = 0.1
 # A worker has this long to end in good order, which a thread that the user's code left behind could prevent.
 _LEAVING_SECONDS = 5
 _STARTING = threading.Lock()
+_NOTE = "In the worker:\n"
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,11 @@ class WorkerProcess:
         self.pipe.close()
 
 
+def is_from_call(error: BaseException) -> bool:
+    """Whether the call itself raised it, in its worker."""
+    return any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ()))
+
+
 def pickled(value: object) -> bytes:
     """With what was defined in the main script or in a notebook."""
     import cloudpickle
@@ -166,12 +172,15 @@ def _answer(call: bytes) -> bytes:
         function, arguments = pickle.loads(call)
         return pickled((function(*arguments), None))
     except BaseException as error:
-        error.add_note(f"In the worker:\n{traceback.format_exc()}")
+        note = _NOTE + traceback.format_exc()
+        error.add_note(note)
         with suppress(Exception):
             # Not every error survives the journey.
             pickle.loads(reply := pickled((None, error)))
             return reply
-        return pickled((None, RuntimeError(traceback.format_exc())))
+        stand_in = RuntimeError(type(error).__name__)
+        stand_in.add_note(note)
+        return pickled((None, stand_in))
 
 
 def _follow_parent(parent: int) -> None:
