@@ -111,6 +111,11 @@ def test_a_value_before_its_tag_is_respelt_and_not_made_up(given, right):
     assert mended.text == text % (right, kind)
 
 
+def test_a_value_is_not_quoted_to_get_around_a_condition():
+    schema = {"if": {"properties": {"a": {"const": 1}}}, "then": {"required": ["b"]}, "type": "object"}
+    assert '"1"' not in ul.mend('{"a": 1}', json_schema=schema).text
+
+
 @pytest.mark.parametrize("form", ["choices", "enum", "const"])
 def test_a_long_list_is_mended_in_few_calls_for_each_text(form):
     listed = words(10_000 if form != "const" else 1_000)

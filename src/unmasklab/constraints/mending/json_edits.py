@@ -30,7 +30,7 @@ from unmasklab.constraints.mending.search import LONG, STATE_STEPS, Move
 from unmasklab.constraints.mending.spelling import near_constants, renaming
 from unmasklab.constraints.mending.symbols import is_symbol
 from unmasklab.constraints.mending.text_edits import nearest_text
-from unmasklab.constraints.schemas.parser import expects, listed_at, string_terms
+from unmasklab.constraints.schemas.parser import asks_for, expects, listed_at, string_terms
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _NOISE = re.compile(
@@ -53,7 +53,9 @@ LONGEST_PATTERNED = 80
 
 
 class JsonEditor:
-    def __init__(self, text: str, first: Place, outline: Outline) -> None:
+    def __init__(self, text: str, first: Place, outline: Outline, after_clash: bool = False) -> None:
+        #: Whether the text fits two branches of a `oneOf`, so that a value may have to leave the type of one.
+        self._after_clash = after_clash
         self.text, self.first, self.outline, self.steps = text, first, outline, 0
         self.tiers = [(RESPELL, self._respellings), (REPEAT, self._marks), (DROP, self._content)]
         self._strings: dict[int, list[tuple[TextEdit, str]]] = {}
@@ -136,10 +138,8 @@ class JsonEditor:
                 # No key has a raw quote in it.
                 continue
             if not is_key and (value := other_value(word.strip())) is not None:
-                # In a union, a later tag may rule out the type that could still stand here.
-                as_written = self.text[start:end]
-                if value != "null" and as_written in (value, as_json(value)) and place.read(as_written + " "):
-                    yield TextEdit(start, end, value if is_quoted else as_json(value), cost + RESPELL, content, True)
+                if retyped := self._retyped(place, self.text[start:end], value):
+                    yield TextEdit(start, end, retyped, cost + RESPELL, content, True)
                 # Otherwise a string that may stand as it is stays one.
                 if not (is_quoted and place.read(quoted)):
                     # The comma in a number may be a point, or part two numbers.
@@ -166,6 +166,20 @@ class JsonEditor:
             whole = self.text[position:].rstrip()
             if position == self._skip(0) and not whole.startswith("```") and whole.count('"') % 2 == 0:
                 yield TextEdit(position, position + len(whole), as_json(whole), REPEAT - 1, False, True)
+
+    def _retyped(self, place: Place, written: str, value: str) -> str | None:
+        """`"1"` for `1`, or the reverse, though it may stand so far. In a union, a later tag may rule it out.
+
+        The new type must be asked for, or this would be a cheap way around any `if`.
+        """
+        if value == "null" or value[0] in "[{" or written not in (value, as_json(value)):
+            return None
+        if written == value:
+            retyped, kind = as_json(value), "string"
+        else:
+            retyped, kind = value, value if value in ("true", "false") else "number"
+        is_wanted = self._after_clash or asks_for(place.context, kind)
+        return retyped if is_wanted and place.read(written + " ") else None
 
     def _marks(self, position: int, place: Place) -> Iterator[Move[Place]]:
         if not place.accepts:

@@ -116,7 +116,12 @@ class _Mending:
     def as_json(self) -> Mended:
         outline, starts = Outline(self.text), self.constraint.starts
         turned_down: list[str] = []
-        while path := next(self._paths(JsonEditor(self.text, first_place(starts[0]), outline)), None):
+
+        def cheapest() -> list[Node] | None:
+            after_clash = starts[0] not in self.constraint.starts
+            return next(self._paths(JsonEditor(self.text, first_place(starts[0]), outline, after_clash)), None)
+
+        while path := cheapest():
             mended = self._only_trimmed(path) or self._result(path)
             if (fault := self._fault(mended)) is None:
                 was_empty = not outline.values and not any(repair.after for repair in mended.repairs)

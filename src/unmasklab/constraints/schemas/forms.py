@@ -49,10 +49,13 @@ class Forms:
         self._by_shape: dict[JsonShape, Form] = {}
         self._by_demands: dict[Demands, list[Form]] = {}
         self._least: dict[Demands, int] = {}
+        #: For each demand that `of` has seen, the kinds that it asks for, and does not merely let pass.
+        self.asked: dict[Demands, set[str]] = {}
 
     def of(self, demands: Demands) -> "list[Form]":
         if demands not in self._by_demands:
             shapes = self._shaper.shapes(demands)
+            self.asked[demands] = {shape.kind for shape in shapes if shape.meant == Meant.YES}
             meant = [shape for shape in shapes if self._unmeant or shape.meant != Meant.NO] or shapes
             self._by_demands[demands] = [self._form(shape._replace(meant=Meant.UNSAID)) for shape in meant]
         return self._by_demands[demands]

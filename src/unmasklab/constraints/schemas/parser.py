@@ -69,6 +69,11 @@ def string_terms(context: Context) -> list[Term]:
     return [form.term for form in _string_forms(context)]
 
 
+def asks_for(context: Context, kind: str) -> bool:
+    """Whether the schema asks for a value of this kind here, and does not merely let one pass."""
+    return isinstance(context, _Value) and any(kind in context.forms.asked[demands] for demands, _ in context.options)
+
+
 def _string_forms(context: Context) -> list[Form]:
     return [form for form in context.scalars if form.kind == "string"] if isinstance(context, _Value) else []
 
