@@ -32,5 +32,5 @@ def test_another_type_is_refused_by_its_name(tmp_path, name):
     end = 8 + int.from_bytes(content[:8], "little")
     index = json.dumps(json.loads(content[8:end])).replace('"I8"', f'"{name}"').encode()
     path.write_bytes(len(index).to_bytes(8, "little") + index + content[end:])
-    with pytest.raises(ul.InputError, match=rf"(?i)net\.safetensors.*({name}|int8)"):
+    with pytest.raises(ul.InputError, match=rf"(?i)net\.safetensors has .*of the type .*({name}|int8)"):
         ul.load_checkpoint(path)

@@ -167,6 +167,8 @@ def _parse(path: Path, content: bytes) -> Checkpoint:
     try:
         tensors = safetensors.torch.load(content)
     except SafetensorError as error:
+        if unknown := re.search("unknown variant `(.*?)`", str(error)):
+            raise InputError(f"the checkpoint {path} has weights of the type {unknown[1]!r}, {_READ_TYPES}") from None
         raise InputError(f"the checkpoint {path} is cut short, or is no safetensors file: {error}") from None
     except KeyError as error:
         # The format has more types than the library can hand to torch.

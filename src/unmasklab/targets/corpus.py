@@ -94,7 +94,8 @@ def tokenizer_json(name: str) -> bytes:
             # Files such as vocab.json and merges.txt do not say how a text is cut before it is merged.
             raise InputError(
                 f"the folder {name} has no tokenizer.json; write one with "
-                f"transformers.AutoTokenizer.from_pretrained({name!r}).save_pretrained({name!r})"
+                f"transformers.AutoTokenizer.from_pretrained({name!r}).save_pretrained({name!r}). "
+                "If it has no config either, name its kind in the first call, as in tokenizer_type='gpt2'"
             )
         return read_bytes(path) if path.suffix == ".json" else _downloaded(name)
 
