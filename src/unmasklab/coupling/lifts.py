@@ -137,17 +137,19 @@ class _Sums(NamedTuple):
 def _add_counted(out: Floats, groups: Ints, right: Ints, counted: Pairs) -> None:
     """`groups` has the group of each listed token on the left."""
     starts, _, second, times = counted
-    column_of = np.full(len(starts) // DISTANCES, -1, np.int16)
+    # Unlisted tokens go to the lump's column, which is cleared again. That is faster than asking of each.
+    lump = right.shape[1]
+    column_of = np.full(len(starts) // DISTANCES, lump, np.uint16)
     for pair in range(len(groups)):
         for b in range(right.shape[1]):
             column_of[right[pair, b]] = b
         for a, group in enumerate(groups[pair]):
-            for entry in range(starts[group], starts[group + 1]):
-                b = column_of[second[entry]]
-                if b >= 0:
-                    out[pair, a, b] += times[entry]
+            row, entries = out[pair, a], slice(starts[group], starts[group + 1])
+            for token, count in zip(second[entries], times[entries]):  # noqa: B905 (Numba's zip has no `strict`)
+                row[column_of[token]] = count
+            row[lump] = 0
         for b in range(right.shape[1]):
-            column_of[right[pair, b]] = -1
+            column_of[right[pair, b]] = lump
 
 
 @compiled()
@@ -177,12 +179,17 @@ def _place(rising: Ints, token: int) -> int:
 def _smooth(out: Floats, sums: _Sums, discount: float, strengths: Floats) -> None:
     """From counts to lifts, in place."""
     kinds_after, shares, totals = sums
+    counted, lifts = np.empty(out.shape[2], np.uint16), np.empty(out.shape[2])
     for pair, strength in enumerate(strengths):
         for a in range(out.shape[1]):
-            for b in range(out.shape[2]):
-                lift = 1.0
-                if out[pair, a, b] > discount:
-                    spare = kinds_after[pair, a] * (discount if discount > 0 else 1.0)
-                    lift += (out[pair, a, b] - discount) * totals[pair] / (spare * shares[pair, b])
-                    lift = lift if strength == 1 else lift**strength
-                out[pair, a, b] = lift
+            row, found = out[pair, a], 0
+            # Listing the few counted pairs first needs no branch, and lets their powers overlap.
+            for b in range(len(row)):
+                counted[found] = b
+                found += row[b] > discount
+            for i in range(found):
+                b, spare = counted[i], kinds_after[pair, a] * (discount if discount > 0 else 1.0)
+                lifts[i] = 1 + (row[b] - discount) * totals[pair] / (spare * shares[pair, b])
+            row[:] = 1
+            for i in range(found):
+                row[counted[i]] = lifts[i] if strength == 1 else lifts[i] ** strength
