@@ -11,7 +11,15 @@ from timing import compare, print_row
 
 import unmasklab as ul
 
-MODEL, SLOTS, STEPS, ROUNDS = "answerdotai/ModernBERT-base", 64, 16, 3
+MODEL, SLOTS, ROUNDS = "answerdotai/ModernBERT-base", 64, 3
+#: The decoder, its steps, the sampler and the prompt's tokens. Few steps and a short prompt are the hardest case.
+CASES = (
+    ("confidence", 4, "categorical", 64),
+    ("left", 4, "categorical", 64),
+    ("left", 4, "greedy", 64),
+    ("left", 4, "categorical", 8),
+    ("left", 4, "greedy", 8),
+)
 MOST_ADDED = 0.05
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 
@@ -36,9 +44,9 @@ class Timed:
         return process_time() - start - self.seconds, self.seconds
 
 
-def added_and_plain_seconds(model, timed, prompt, spec, sampler):
+def added_and_plain_seconds(model, timed, prompt, decoder, sampler):
     def timing(sampler):
-        decoder, options = ul.load_decoder(spec, STEPS), {"max_new_tokens": SLOTS, "early_exit": False}
+        options = {"max_new_tokens": SLOTS, "early_exit": False}
         return timed.outside_and_inside(lambda: ul.generate(model, prompt, decoder, sampler=sampler, **options))
 
     rounds = [(*timing(sampler), *timing(sampler.name)) for _ in range(ROUNDS)]
@@ -50,12 +58,15 @@ def on_a_model(folder):
     model = ul.load_model(MODEL, device="cpu", dtype="float32")
     timed, sources = Timed(model.network), [path.read_text("utf-8") for path in sorted(LIBRARY.glob("*.py"))]
     counts = ul.count_pairs(model, sources, Path(folder, "pairs.npz"))
-    prompt = model.codec.decode(model.codec.encode((LIBRARY / "json/encoder.py").read_text("utf-8"))[1000:][:SLOTS])
-    print(f"{f'{SLOTS} tokens after {SLOTS}, in {STEPS} steps':<46}{'coupling adds':>15}{'plain':>15}")
-    for spec, name in (("left", "categorical"), ("left", "greedy"), ("confidence", "categorical")):
-        added, plain = added_and_plain_seconds(model, timed, prompt, spec, ul.Sampler(name=name, couple=counts))
+    tokens = model.codec.encode((LIBRARY / "json/encoder.py").read_text("utf-8"))[1000:]
+    print(f"{f'{SLOTS} new tokens':<46}{'coupling adds':>15}{'plain':>15}")
+    for spec, steps, name, given in CASES:
+        prompt, sampler = model.codec.decode(tokens[:given]), ul.Sampler(name=name, couple=counts)
+        added, plain = added_and_plain_seconds(model, timed, prompt, ul.load_decoder(spec, steps), sampler)
         verdict = f"at most {MOST_ADDED}: {'met' if added <= MOST_ADDED * plain else 'MISSED'}"
-        print_row(f"{spec}, {name}", added, plain, f"adds {added / plain:.3f} ({verdict})")
+        print_row(
+            f"{spec}, {steps} steps, {name}, after {given}", added, plain, f"adds {added / plain:.3f} ({verdict})"
+        )
 
 
 def on_the_bench(grammar, spec):
