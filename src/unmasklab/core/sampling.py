@@ -64,6 +64,13 @@ class Sampler(Settings):
     top_k: int | None = Field(default=None, ge=1)
     couple: str | None = None
 
+    @field_validator("temperature", mode="before")
+    @classmethod
+    def _point_to_greedy(cls, value: object) -> object:
+        if isinstance(value, int | float) and value == 0:
+            raise ValueError('temperature is 0, but must be greater than 0; the sampler named "greedy" needs none')
+        return value
+
     @field_validator("couple", mode="before")
     @classmethod
     def _spell_couple(cls, value: object) -> object:

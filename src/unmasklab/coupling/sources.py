@@ -70,7 +70,9 @@ def count_pairs(
     else:
         listed = list(texts) if isinstance(texts, Iterable) else []
         if not listed or not all(isinstance(text, str) for text in listed):
-            raise InputError(f"texts is {texts!r:.60}, but must be a file, some strings, or a dict of their counts")
+            raise InputError(
+                "texts must be one file, some strings, or a dict of their counts; read several files first"
+            )
         times = _checked_times(list(texts.values())) if isinstance(texts, Mapping) else np.ones(len(listed))
         counts = count(listed, times, spelling, "those given")
     _save(COUNTS, out, counts)
