@@ -9,7 +9,7 @@ run: .venv/core.installed
 
 # Many tests start Python anew, which is several times faster with bytecode.
 test: setup
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 setup: .venv/all.installed
 

@@ -47,8 +47,10 @@ def test_training_resumes_after_ctrl_c_and_a_kill(cli, here):
     assert ("interrupted" in printed, "Traceback" in printed, process.returncode) == (True, False, -signal.SIGKILL)
     cli("train", "--config", config)
     cli("train", "--config", config, "--out-dir", "undisturbed")
+    # A kill in the middle of a write leaves its hidden draft.
     resumed, undisturbed = (
-        {path.name: path.read_bytes() for path in here.glob(f"{top}/tiny/*/*")} for top in ("outputs", "undisturbed")
+        {path.name: path.read_bytes() for path in here.glob(f"{top}/tiny/*/[!.]*")}
+        for top in ("outputs", "undisturbed")
     )
     assert resumed == undisturbed
 

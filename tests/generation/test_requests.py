@@ -246,7 +246,7 @@ def test_choices_and_a_template_on_the_command_line(cli, folder, tmp_path):
         ("[1]", "line 2 must be an object"),
         ('{"prompt": 3}', "prompt 2: a prompt is a string"),
         ('{"prompt": "x", "regex": "("}', "prompt 2: "),
-        ('{"prompt": "x", "max_new_tokens": 1.5}', "prompt 2: max_new_tokens is 1.5"),
+        ('{"prompt": "x", "max_new_tokens": 1.5}', "line 2: max_new_tokens is 1.5"),
         ('{"template": ["x"]}', "has no hole"),
         ('{"template": [{"slot": 2}]}', "did you mean 'slots'"),
     ],
