@@ -37,7 +37,7 @@ def all_valid(oracle, run):
 
 
 def one_step_law(truth, q, slots):
-    """METHOD's definition, by enumeration: the law of a completion when `slots` are revealed from a blank canvas."""
+    """The guard's definition, by enumeration: the law of a completion when `slots` are revealed from a blank canvas."""
     d = truth.marginals(np.full(truth.canvases.shape[1], MASK))
     weights = truth.p * np.prod(
         [q[slot, truth.canvases[:, slot]] / d[slot, truth.canvases[:, slot]] for slot in slots], 0
