@@ -167,3 +167,13 @@ def test_results_of_later_formats_open_and_resume(cli, here, sample, name):
     shutil.copy(SAMPLES / sample / name, here / "results")
     assert json.loads(cli(*SWEEP, "--json"))["ran"] == 0
     assert read_results(here / "results/results.csv") == rows
+
+
+def test_coupled_and_uniform_state_rows_open_and_resume(cli, here):
+    shutil.copytree(SAMPLES / "results_v3_processes", here / "results")
+    shutil.copy(here / "results/grid.yaml", here)
+    rows = read_results(here / "results/results.csv")
+    kinds = [(row["process"], row["couple"]) for row in rows]
+    assert kinds == [("masked", None), ("masked", "target"), ("uniform", None)]
+    assert json.loads(cli(*SWEEP, "--json"))["ran"] == 0
+    assert read_results(here / "results/results.csv") == rows

@@ -1,0 +1,2 @@
+- {grammar: L3, length: 6, decoder: left, steps: 2, samples: 20, couple: [null, target]}
+- {grammar: L3, length: 6, decoder: ancestral, steps: 2, samples: 20, process: uniform}
