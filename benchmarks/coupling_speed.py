@@ -4,10 +4,9 @@ import sysconfig
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import process_time
 
 import torch
-from timing import compare, print_row
+from timing import TimedPasses, compare, print_row
 
 import unmasklab as ul
 
@@ -24,27 +23,9 @@ MOST_ADDED = 0.05
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
-class Timed:
-    """Hooks around a network's passes, which are the same with and without coupling, and far noisier than the rest."""
-
-    def __init__(self, network):
-        self.seconds = 0.0
-        network.register_forward_pre_hook(self.begin)
-        network.register_forward_hook(self.end)
-
-    def begin(self, *_):
-        self.start = process_time()
-
-    def end(self, *_):
-        self.seconds += process_time() - self.start
-
-    def outside_and_inside(self, work):
-        self.seconds, start = 0.0, process_time()
-        work()
-        return process_time() - start - self.seconds, self.seconds
-
-
 def added_and_plain_seconds(model, timed, prompt, decoder, sampler):
+    """The passes are the same with and without coupling, and far noisier than the rest."""
+
     def timing(sampler):
         options = {"max_new_tokens": SLOTS, "early_exit": False}
         return timed.outside_and_inside(lambda: ul.generate(model, prompt, decoder, sampler=sampler, **options))
@@ -56,7 +37,7 @@ def added_and_plain_seconds(model, timed, prompt, decoder, sampler):
 
 def on_a_model(folder):
     model = ul.load_model(MODEL, device="cpu", dtype="float32")
-    timed, sources = Timed(model.network), [path.read_text("utf-8") for path in sorted(LIBRARY.glob("*.py"))]
+    timed, sources = TimedPasses(model.network), [path.read_text("utf-8") for path in sorted(LIBRARY.glob("*.py"))]
     counts = ul.count_pairs(model, sources, Path(folder, "pairs.npz"))
     tokens = model.codec.encode((LIBRARY / "json/encoder.py").read_text("utf-8"))[1000:]
     print(f"{f'{SLOTS} new tokens':<46}{'coupling adds':>15}{'plain':>15}")

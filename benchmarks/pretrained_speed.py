@@ -1,11 +1,12 @@
 """What decoding adds to a pretrained model's forward passes, in time and in memory."""
 
+from functools import partial
 from statistics import median
 from time import perf_counter
 
 import numpy as np
 import torch
-from timing import print_row
+from timing import TimedPasses, print_row
 from torch.profiler import profile, record_function
 
 import unmasklab as ul
@@ -14,32 +15,22 @@ MODEL, SLOTS, STEPS, ROUNDS = "answerdotai/ModernBERT-base", 128, 32, 3
 MOST_TIME, MOST_MEMORY = 0.10, 1.5
 
 
-class Timed:
-    """Hooks around a network's passes. Passes and the rest alternate, so both meet the same machine."""
-
-    def __init__(self, network):
-        self.seconds = 0.0
-        network.register_forward_pre_hook(self.begin)
-        network.register_forward_hook(self.end)
+class MarkedPasses(TimedPasses):
+    """Each pass is also a span for the profiler."""
 
     def begin(self, *_):
-        self.start, self.span = perf_counter(), record_function("pass").__enter__()
+        super().begin()
+        self.span = record_function("pass").__enter__()
 
     def end(self, *_):
         self.span.__exit__(None, None, None)
-        self.seconds += perf_counter() - self.start
+        super().end()
 
 
 def decode(model, steps):
     prompt = " word" * (SLOTS - len(model.codec.opening + model.codec.closing))
     decoder = ul.load_decoder("entropy", steps)
     assert ul.generate(model, prompt, decoder, max_new_tokens=SLOTS, early_exit=False).nfe == steps
-
-
-def seconds_outside_and_inside(model, timed):
-    timed.seconds, start = 0.0, perf_counter()
-    decode(model, STEPS)
-    return perf_counter() - start - timed.seconds, timed.seconds
 
 
 def peak_bytes_between_passes(model):
@@ -61,9 +52,9 @@ def main():
     print(f"{'':<46}{'the rest':>15}{'the passes':>15}")
     for dtype in ("float32", "bfloat16"):
         model = ul.load_model(MODEL, device="cpu", dtype=dtype)
-        timed = Timed(model.network)
+        timed = MarkedPasses(model.network, perf_counter)
         tensors = peak_bytes_between_passes(model) / (2 * SLOTS * model.vocab_size * getattr(torch, dtype).itemsize)
-        rounds = [seconds_outside_and_inside(model, timed) for _ in range(ROUNDS)]
+        rounds = [timed.outside_and_inside(partial(decode, model, STEPS)) for _ in range(ROUNDS)]
         outside, inside = map(median, zip(*rounds, strict=True))
         share = outside / inside
         print_row(f"{dtype}: entropy, {STEPS} steps", outside, inside, f"adds {share:.3f} {verdict(share, MOST_TIME)}")

@@ -20,6 +20,26 @@ def compare(ours, theirs, rounds=7, calls=(5, 5)):
     return tuple(median(times) for times in zip(*pairs, strict=True))
 
 
+class TimedPasses:
+    """Hooks around a network's passes. Passes and the rest alternate, so both meet the same machine."""
+
+    def __init__(self, network, clock=process_time):
+        self.seconds, self.clock = 0.0, clock
+        network.register_forward_pre_hook(self.begin)
+        network.register_forward_hook(self.end)
+
+    def begin(self, *_):
+        self.start = self.clock()
+
+    def end(self, *_):
+        self.seconds += self.clock() - self.start
+
+    def outside_and_inside(self, work):
+        self.seconds, start = 0.0, self.clock()
+        work()
+        return self.clock() - start - self.seconds, self.seconds
+
+
 def print_row(work, ours, theirs, verdict):
     print(f"{work:<46}{ours * 1e3:>12.3f} ms{theirs * 1e3:>12.3f} ms   {verdict}", flush=True)
 

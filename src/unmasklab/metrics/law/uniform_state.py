@@ -8,6 +8,7 @@ sum over all canvases is one matrix product. A decoder with a state has a table 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -17,8 +18,8 @@ from unmasklab.core.limits import MAX_LAW_STATES, MAX_LAW_WORK
 from unmasklab.decoding.stages import stages
 from unmasklab.decoding.state import Batch, take_rows
 from unmasklab.decoding.uniform_turn import UniformTurn
-from unmasklab.metrics.law.outcomes import ROOM, TooMany, merge
-from unmasklab.metrics.law.walk import States, Walk, memory_of, too_large
+from unmasklab.metrics.law.outcomes import ROOM, merge
+from unmasklab.metrics.law.walk import States, Walk, in_parts, memory_of, too_large
 from unmasklab.targets.vocabulary import MASK
 
 # Work is counted in terms of matrix products. One entry of a decoder's table costs about as much as this many.
@@ -87,17 +88,8 @@ class UniformWalk(Walk):
 
     def _choices(self, template: Batch, states: States) -> Iterator[tuple[States, Table, Bools]]:
         """Some states at a time: with their new memory, the laws of their open slots, and which of them go on."""
-        top, size = 0, max(1, ROOM // 8 // template.canvas.size // self.denoiser.vocab_size)
-        while top < len(states.mass):
-            part = states.take(np.arange(top, min(top + size, len(states.mass))))
-            try:
-                split, _, turn, step = self._chosen(template, part)
-            except TooMany:
-                if len(part.mass) == 1:
-                    raise too_large(f"{ROOM // template.canvas.size:,} outcomes of one state") from None
-                size = -(-len(part.mass) // 4)
-                continue
-            top += size
+        size = ROOM // 8 // template.canvas.size // self.denoiser.vocab_size
+        for part, (split, _, turn, step) in in_parts(states, size, partial(self._chosen, template)):
             assert isinstance(turn, UniformTurn)
             # A decoder's random choices split each state into several.
             self._check_work(template, len(states.mass) * len(split.mass) // len(part.mass))

@@ -6,9 +6,10 @@ with each answer. Drawing the token splits each once more: `a_`, `b_`, `_a` and 
 `a_` and `_b` both become `ab`, and merge. A state without a completion is dropped, unless tokens may be taken back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,6 +35,7 @@ from unmasklab.targets.vocabulary import MASK
 
 # This many rows of each step are run again, to see that the choice follows from what the decoder sees.
 TRIED_AGAIN = 48
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -94,17 +96,8 @@ class Walk:
 
     def _steps(self, template: Batch, states: States) -> Iterator[tuple[States, States]]:
         """One step of as many states at a time as there is room for: those that go on, and those that are full."""
-        top, size = 0, max(1, ROOM // 8 // states.canvas.shape[1] // self.decoder.fan_out(states.canvas.shape[1]))
-        while top < len(states.mass):
-            part = states.take(np.arange(top, min(top + size, len(states.mass))))
-            try:
-                after, going = self._step(template, part)
-            except TooMany:
-                if len(part.mass) == 1:
-                    raise too_large(f"{ROOM // states.canvas.shape[1]:,} outcomes of one state") from None
-                size = -(-len(part.mass) // 4)
-                continue
-            top += size
+        size = ROOM // 8 // states.canvas.shape[1] // self.decoder.fan_out(states.canvas.shape[1])
+        for _, (after, going) in in_parts(states, size, partial(self._step, template)):
             full = States(after.canvas[~going], after.mass[~going], {})
             yield (
                 self._living(self._merged([after.take(np.flatnonzero(going))]), self.decoder.takes_back),
@@ -207,6 +200,22 @@ class Walk:
 
     def _alive(self, canvas: Canvases) -> Bools:
         return np.isfinite(self.oracle.log_count(canvas))
+
+
+def in_parts(states: States, size: int, work: Callable[[States], Result]) -> Iterator[tuple[States, Result]]:
+    """Each part with what `work` makes of it. Parts have `size` states, or fewer once one has too many outcomes."""
+    top, size = 0, max(1, size)
+    while top < len(states.mass):
+        part = states.take(np.arange(top, min(top + size, len(states.mass))))
+        try:
+            result = work(part)
+        except TooMany:
+            if len(part.mass) == 1:
+                raise too_large(f"{ROOM // states.canvas.shape[1]:,} outcomes of one state") from None
+            size = -(-len(part.mass) // 4)
+            continue
+        top += size
+        yield part, result
 
 
 def memory_of(turn: Turn) -> dict[Any, Any]:
