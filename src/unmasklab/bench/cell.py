@@ -87,7 +87,7 @@ class Cell:
         decoder, process = self.load_decoder(), process_named(self.process)
         decoder.check_made_for(process.name, self.decoder)
         process.check_draws(guarded=self.guard)
-        sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p, couple=self.couple)
+        sampler = self._stated_sampler()
         check_can_couple(sampler, decoder, self.guard)
         draws = Draws(samples=self.samples, seed=self.seed)
         if draws.samples < 1:
@@ -111,7 +111,9 @@ class Cell:
             samples=draws.samples,
             seed=draws.seed,
         )
-        starts, _ = cell.starts(), cell.load_sampler()
+        starts = cell.starts()
+        # Refuses a `couple` whose counts cannot be had.
+        cell.load_sampler()
         with self.explaining_errors():
             list(stages(cell.load_denoiser(), decoder, oracle.blank[None] if starts is None else starts))
         return cell
@@ -140,8 +142,10 @@ class Cell:
         return given.model_copy(update={"steps": Uniform(steps=self.steps).steps})
 
     def load_sampler(self) -> Sampler:
-        sampler = Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p, couple=self.couple)
-        return coupled(sampler, self.oracle())
+        return coupled(self._stated_sampler(), self.oracle())
+
+    def _stated_sampler(self) -> Sampler:
+        return Sampler(name=self.sampler, temperature=self.temperature, top_p=self.top_p, couple=self.couple)
 
     def load_denoiser(self) -> Denoiser:
         oracle = self.oracle()

@@ -90,8 +90,10 @@ def rank(
     left_out = [spec for spec in FIELD if couple and load_decoder(spec, steps).looks_at_draws()]
     if left_out:
         notice(f"left out, since their draws cannot be coupled: {', '.join(left_out)}")
-    # From the left, all slots of a step are neighbours, which only a coupled draw turns to account.
-    field = [spec for spec in FIELD if spec not in left_out] + ["left"] * bool(couple)
+    field = [spec for spec in FIELD if spec not in left_out]
+    if couple:
+        # From the left, all slots of a step are neighbours, which only a coupled draw turns to account.
+        field.append("left")
     grid = Grid(
         grammars=[spell_spec("ngram", {"file": file, "order": order, "by": unit, "vocab": vocab})],
         lengths=[length],

@@ -101,8 +101,9 @@ def _refuse_if_made_up(text: str, mended: Mended) -> None:
     keeps_nothing = sum(map(str.isalnum, dropped)) == sum(map(str.isalnum, text))
     is_bare = not any(map(str.isalnum, mended.text))
     is_replaced = keeps_nothing and (is_bare or any(repair.content for repair in mended.repairs))
-    likeness = Indel.normalized_similarity(text.strip().casefold(), mended.text.casefold())
-    if is_replaced and any(map(str.isalpha, text)) and likeness < LEAST_LIKENESS:
+    if not is_replaced or not any(map(str.isalpha, text)):
+        return
+    if Indel.normalized_similarity(text.strip().casefold(), mended.text.casefold()) < LEAST_LIKENESS:
         raise Unmendable(f"nothing of the text can be kept; the nearest valid text is {mended.text!r:.80}", text)
 
 
